@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(paribus VERSION 0.1.0 LANGUAGES C)
+
+option(PARIBUS_CUDA "Build the CUDA module if nvcc is found" ON)
+option(PARIBUS_TESTS "Build the tests if GoogleTest is found" ON)
+option(PARIBUS_WERROR "Treat warnings as errors" OFF)
+option(PARIBUS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+
+# Each folder is a static library that names what it may depend on.
+add_subdirectory(kernels)
+add_subdirectory(host)
+add_subdirectory(bench)
+
+if(PARIBUS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,16 @@
+// Resampling weights, drawn on the host.
+#ifndef PB_COHORT_RESAMPLING_H
+#define PB_COHORT_RESAMPLING_H
+
+#include "kernels/base/kinds.h"
+#include "paribus/paribus.h"
+
+// Changes whenever a seed would give other weights.
+enum { PB_WEIGHT_STREAM_VERSION = 1 };
+
+// The weights that replicate `replicate` (from 0) gives to the rows of one block of a table of
+// `table_rows` rows. `weights` is [PB_BLOCK_ROWS].
+void pb_block_weights(pb_scheme scheme, uint64_t seed, int64_t table_rows, int64_t replicate,
+                      int64_t block, double *weights);
+
+#endif

@@ -1,0 +1,89 @@
+// Everything that a user can set, parsed. Strings live in `arena`; NULL means unset.
+#ifndef PB_OPTIONS_OPTIONS_H
+#define PB_OPTIONS_OPTIONS_H
+
+#include "kernels/base/arena.h"
+#include "kernels/base/kinds.h"
+#include "paribus/paribus.h"
+
+typedef enum pb_estimator {
+  PB_CRUDE,
+  PB_IPW,
+  PB_IPW_HT,
+  PB_GFORMULA,
+  PB_AIPW,
+  PB_AIPW_HT,
+  PB_ESTIMATORS,
+} pb_estimator;
+
+typedef enum pb_interval { PB_PERCENTILE, PB_NORMAL, PB_BASIC, PB_BCA } pb_interval;
+typedef enum pb_outcome_model { PB_PER_ARM, PB_POOLED } pb_outcome_model;
+typedef enum pb_missing { PB_MISSING_LIMITED, PB_MISSING_DROP } pb_missing;
+typedef enum pb_device_kind { PB_DEVICE_AUTO, PB_DEVICE_CPU, PB_DEVICE_CUDA } pb_device_kind;
+typedef enum pb_cohort_kind { PB_COHORT_DENSE, PB_COHORT_EHR } pb_cohort_kind;
+
+// The users' words for each value, indexed by it and ended by NULL.
+extern const char *const pb_estimator_names[];
+extern const char *const pb_interval_names[];
+extern const char *const pb_scheme_names[];
+extern const char *const pb_family_names[];
+
+struct pb_options {
+  pb_arena arena;
+
+  // Reading.
+  const char *encoding;
+  const char *separator;
+  const char *decimal;
+  const char *patients_in;  // "rows" or "columns" of a square HDF5 matrix
+  bool allow_links;         // to other files, from an HDF5 file
+
+  // The question.
+  const char *treatment;
+  const char *treated;
+  const char *outcome;
+  const char *event;
+  const char *covariates;
+  const char *propensity_terms;
+  const char *outcome_terms;
+  pb_estimator estimators[PB_ESTIMATORS];  // in the user's order, each once
+  int estimator_count;
+  pb_family family;
+  pb_outcome_model outcome_model;
+  pb_missing missing;
+
+  // Inference.
+  int64_t replicates;  // 0, or at least 2
+  uint64_t seed;
+  pb_scheme resample;
+  pb_interval interval;
+  double level;
+  int64_t save_weights;
+
+  // The machine.
+  pb_device_kind device;
+  int device_index;
+  int threads;     // 0: the cores allowed
+  int64_t memory;  // bytes; 0: from the cgroup or the machine
+
+  // Simulating.
+  int64_t rows;
+  int64_t columns;
+  pb_cohort_kind kind;
+
+  pb_progress_function *progress;
+  void *progress_context;
+};
+
+// A copy whose strings live in `arena`, and whose own arena is empty.
+pb_options pb_options_copy(const pb_options *options, pb_arena *arena);
+
+// Refuses an estimate with a role missing, or with settings that contradict each other.
+pb_status pb_options_check_estimate(const pb_options *options, pb_error *error);
+
+static inline void pb_report_progress(const pb_options *options, const char *stage,
+                                      double fraction) {
+  if (options->progress) options->progress(options->progress_context, stage, fraction);
+}
+
+#endif

@@ -1,0 +1,16 @@
+// What this process may use.
+#ifndef PB_SYSTEM_MACHINE_H
+#define PB_SYSTEM_MACHINE_H
+
+#include "host/options/options.h"
+
+// --threads, else the cores that affinity, OMP_NUM_THREADS and the cgroup's quota allow.
+int pb_threads_allowed(const pb_options *options);
+
+// Bytes: --memory, else the cgroup's limit or the machine's available memory, whichever is less.
+int64_t pb_memory_allowed(const pb_options *options);
+
+// Seconds on a monotonic clock.
+double pb_clock(void);
+
+#endif

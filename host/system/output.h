@@ -1,0 +1,19 @@
+// Output files that appear whole or not at all.
+#ifndef PB_SYSTEM_OUTPUT_H
+#define PB_SYSTEM_OUTPUT_H
+
+#include "paribus/paribus.h"
+
+typedef struct pb_output {
+  char *path;
+  char *temporary;  // an empty file beside `path`: write here
+} pb_output;
+
+// Refuses a `path` that is the file `input` under any name; `input` may be NULL.
+pb_status pb_output_begin(pb_output *output, const char *path, const char *input, pb_error *error);
+
+// If `status` is PB_OK, syncs the temporary file and renames it; otherwise removes it.
+// Frees `output`'s strings, and returns the first failure.
+pb_status pb_output_end(pb_output *output, pb_status status, pb_error *error);
+
+#endif

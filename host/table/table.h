@@ -1,0 +1,58 @@
+// Files as named columns, read in ranges of rows.
+#ifndef PB_TABLE_TABLE_H
+#define PB_TABLE_TABLE_H
+
+#include "host/options/options.h"
+
+typedef enum pb_column_type { PB_NUMBER, PB_TEXT } pb_column_type;
+
+typedef struct pb_column {
+  const char *name;
+  const char *block;  // the name of the matrix that holds it, or NULL
+  pb_column_type type;
+  // Text only, and valid while a scan of the column is open: a cell is an index into these.
+  int64_t level_count;
+  const char *const *levels;  // UTF-8, in strcmp order
+} pb_column;
+
+typedef struct pb_table pb_table;
+
+// `data` is a CSV file, an HDF5 file or `file.h5:/group`. `options` outlives the table.
+pb_status pb_table_open(const char *data, const pb_options *options, pb_table **table,
+                        pb_error *error);
+void pb_table_close(pb_table *table);
+
+const char *pb_table_path(const pb_table *table);  // the file, without any group
+int64_t pb_table_rows(const pb_table *table);
+int64_t pb_table_column_count(const pb_table *table);
+const pb_column *pb_table_column(const pb_table *table, int64_t index);
+
+// The columns that `name` means: one, or all of a block, which are adjacent.
+// An unknown name fails with the nearest ones, and an ambiguous one says so.
+pb_status pb_table_find(const pb_table *table, const char *name, int64_t *first, int64_t *count,
+                        pb_error *error);
+
+// Where a row is, for a message: "line 12" in a CSV file, "row 11" otherwise.
+void pb_table_locate(const pb_table *table, int64_t row, char *text, size_t size);
+
+// A reader of chosen columns. What is wrong with a column (a stray word among numbers, bad
+// bytes, too many levels, a dataset never written) is reported here, so unused ones do no harm.
+typedef struct pb_scan pb_scan;
+
+pb_status pb_scan_open(pb_table *table, const int64_t *columns, int64_t count, pb_scan **scan,
+                       pb_error *error);
+void pb_scan_close(pb_scan *scan);
+
+// The most bytes that the scan and its table hold while `rows` rows are prepared.
+int64_t pb_scan_memory(const pb_scan *scan, int64_t rows);
+
+// Makes a range of rows readable, decompressing on all allowed threads. Call it outside any
+// parallel region. A sweep of ascending ranges decompresses each chunk once.
+pb_status pb_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error);
+
+// Reads up to PB_BLOCK_ROWS prepared rows; threads may call it together.
+// `cells` is [the scan's columns][stride]; a missing cell is NaN.
+pb_status pb_scan_read(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
+                       int64_t stride, pb_error *error);
+
+#endif

@@ -1,0 +1,118 @@
+// Paribus: treatment effects from observational cohorts, with a full-refit bootstrap.
+//
+// The library never prints, exits or keeps global state. A function that can fail returns a
+// status and explains it in `error`.
+#ifndef PARIBUS_PARIBUS_H
+#define PARIBUS_PARIBUS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PB_API __attribute__((visibility("default")))
+
+// The values are also the program's exit statuses.
+typedef enum pb_status {
+  PB_OK = 0,
+  PB_BAD_INPUT = 2,      // bad usage or an unreadable table
+  PB_NOT_ESTIMABLE = 3,  // these data cannot give this estimate
+  PB_NO_RESOURCE = 4,    // out of memory, disk or device
+} pb_status;
+
+typedef struct pb_error {
+  char message[2048];
+} pb_error;
+
+PB_API const char *pb_version(void);
+
+// Frees text that the library returned through a `char **`.
+PB_API void pb_text_free(char *text);
+
+// ---- Options ----
+
+typedef struct pb_options pb_options;
+
+// All defaults; NULL when out of memory.
+PB_API pb_options *pb_options_new(void);
+PB_API void pb_options_free(pb_options *options);
+
+// Names and values are the program's, without the dashes: ("replicates", "2000"). Both are copied.
+PB_API pb_status pb_options_set(pb_options *options, const char *name, const char *value,
+                                pb_error *error);
+
+// Called on the calling thread. `fraction` runs from 0 to 1 within a stage, or is negative when
+// `stage` is a sentence to show once.
+typedef void pb_progress_function(void *context, const char *stage, double fraction);
+PB_API void pb_options_on_progress(pb_options *options, pb_progress_function *function,
+                                   void *context);
+
+// ---- Estimating ----
+
+// One effect on one scale. An undefined number is NaN, and `reason` then says why.
+// The strings belong to the result.
+typedef struct pb_effect {
+  const char *outcome;
+  const char *estimator;
+  const char *estimand;
+  const char *treated;
+  const char *control;
+  const char *scale;  // "difference", "ratio" or "odds-ratio"
+  double estimate;
+  double mean_treated;
+  double mean_control;
+  double se;           // of the replicates; on the log scale for ratios
+  double se_sandwich;  // on the log scale for ratios
+  double lower;
+  double upper;
+  const char *interval;  // the method behind `lower` and `upper`; NULL when there is none
+  const char *reason;    // NULL when nothing needs explaining
+  int64_t rows_used;
+  int64_t failed;  // replicates
+} pb_effect;
+
+typedef struct pb_result pb_result;
+
+// `data` is a CSV file, an HDF5 file, or `file.h5:/group`. The caller frees `*result`.
+PB_API pb_status pb_estimate(const char *data, const pb_options *options, pb_result **result,
+                             pb_error *error);
+PB_API void pb_result_free(pb_result *result);
+
+PB_API int64_t pb_result_effect_count(const pb_result *result);
+PB_API const pb_effect *pb_result_effect(const pb_result *result, int64_t index);
+
+// [*count][effects], owned by the result; NaN where a replicate failed.
+PB_API const double *pb_result_replicates(const pb_result *result, int64_t *count);
+
+PB_API pb_status pb_result_text(const pb_result *result, char **text, pb_error *error);
+PB_API pb_status pb_result_json(const pb_result *result, char **json, pb_error *error);
+
+// Both replace `path` atomically, and refuse to overwrite the result's own input.
+PB_API pb_status pb_result_write_json(const pb_result *result, const char *path, pb_error *error);
+PB_API pb_status pb_result_write_hdf5(const pb_result *result, const char *path, pb_error *error);
+
+// ---- Tables and devices ----
+
+// A table's columns, types, levels and missing counts, as text for a person.
+PB_API pb_status pb_inspect(const char *data, const pb_options *options, char **text,
+                            pb_error *error);
+
+// Writes any readable table in the HDF5 layout that streams fastest.
+PB_API pb_status pb_convert(const char *data, const char *output, const pb_options *options,
+                            pb_error *error);
+
+// Writes a cohort from the options "rows", "columns", "kind" and "seed".
+// `*effect` receives its true average treatment effect.
+PB_API pb_status pb_simulate(const char *output, const pb_options *options, double *effect,
+                             pb_error *error);
+
+// What can be used here, and why not the rest, as text for a person.
+PB_API pb_status pb_devices(char **text, pb_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,1 @@
+paribus_part(base SOURCES base/arena.c)
