@@ -1,0 +1,141 @@
+#include "host/system/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kernels/base/status.h"
+
+enum { MAX_LINKS = 40, MAX_NAME_TRIES = 100 };
+
+static pb_status fail_to_write(const char *path, pb_error *error) {
+  const bool full = errno == ENOSPC || errno == EDQUOT || errno == ENOMEM || errno == EFBIG;
+  return PB_FAIL(error, full ? PB_NO_RESOURCE : PB_BAD_INPUT, "cannot write %s: %s", path,
+                 strerror(errno));
+}
+
+static bool same_file(const struct stat *a, const struct stat *b) {
+  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+// Devices and pipes are written through. So is a file that standard output was sent to, as
+// /dev/stdout may be: replacing it would cut off what the program prints.
+static bool is_stream(const char *path) {
+  struct stat target;
+  struct stat standard;
+  if (stat(path, &target) != 0) return false;
+  return !S_ISREG(target.st_mode) ||
+         (fstat(STDOUT_FILENO, &standard) == 0 && same_file(&target, &standard));
+}
+
+// The file that `path` leads to, which need not exist yet. The caller frees it.
+static char *follow_links(const char *path) {
+  char *current = strdup(path);
+  for (int depth = 0; current && depth < MAX_LINKS; depth++) {
+    char target[4096] = {0};
+    if (readlink(current, target, sizeof target - 1) < 0) break;
+    const char *slash = strrchr(current, '/');
+    const int folder = slash && target[0] != '/' ? (int)(slash + 1 - current) : 0;
+    char *next = NULL;
+    if (asprintf(&next, "%.*s%s", folder, current, target) < 0) next = NULL;
+    free(current);
+    current = next;
+  }
+  return current;
+}
+
+// Unlike mkstemp, this lets the umask decide a new file's mode.
+static char *create_beside(const char *path, mode_t mode) {
+  for (int attempt = 0; attempt < MAX_NAME_TRIES; attempt++) {
+    char *name = NULL;
+    if (asprintf(&name, "%s.%d-%d.partial", path, (int)getpid(), attempt) < 0) return NULL;
+    const int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (file >= 0) {
+      close(file);
+      return name;
+    }
+    free(name);
+    if (errno != EEXIST) break;
+  }
+  return NULL;
+}
+
+static char *create_for_stream(void) {
+  const char *folder = getenv("TMPDIR");
+  char stem[4096];
+  (void)snprintf(stem, sizeof stem, "%s/paribus", folder && *folder ? folder : "/tmp");
+  return create_beside(stem, 0600);
+}
+
+pb_status pb_output_begin(pb_output *output, const char *path, const char *input, pb_error *error) {
+  *output = (pb_output){0};
+  if (!*path) return PB_FAIL(error, PB_BAD_INPUT, "the output's name is empty");
+  struct stat target;
+  struct stat source;
+  const bool exists = stat(path, &target) == 0;
+  if (exists && S_ISREG(target.st_mode) && input && stat(input, &source) == 0 &&
+      same_file(&target, &source)) {
+    return PB_FAIL(error, PB_BAD_INPUT, "the output %s is the input; choose another name", path);
+  }
+  if (exists && S_ISDIR(target.st_mode)) {
+    return PB_FAIL(error, PB_BAD_INPUT, "the output %s is a folder; name a file", path);
+  }
+  if (exists ? access(path, W_OK) != 0 : errno != ENOENT) return fail_to_write(path, error);
+
+  const bool stream = is_stream(path);
+  char *resolved = stream ? strdup(path) : follow_links(path);
+  if (!resolved) return PB_OUT_OF_MEMORY(error);
+  // An older file may be private, so its successor is too until it takes that file's mode.
+  char *temporary = stream ? create_for_stream() : create_beside(resolved, exists ? 0600 : 0666);
+  if (!temporary) {
+    free(resolved);
+    return fail_to_write(path, error);
+  }
+  *output = (pb_output){.path = resolved, .temporary = temporary};
+  return PB_OK;
+}
+
+static bool copy_through(const pb_output *output) {
+  FILE *from = fopen(output->temporary, "rbe");
+  if (!from) return false;
+  FILE *to = fopen(output->path, "abe");
+  bool done = to != NULL;
+  char buffer[1 << 14];
+  for (size_t size = 0; done && (size = fread(buffer, 1, sizeof buffer, from)) > 0;) {
+    done = fwrite(buffer, 1, size, to) == size;
+  }
+  done = done && !ferror(from);
+  (void)fclose(from);
+  return to && fclose(to) == 0 && done;
+}
+
+static bool replace(const pb_output *output) {
+  const int file = open(output->temporary, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  struct stat older;
+  if (stat(output->path, &older) == 0) {
+    // The group's rights pass on only with the group itself.
+    const bool same_group = fchown(file, (uid_t)-1, older.st_gid) == 0;
+    (void)fchmod(file, older.st_mode & (same_group ? 0777 : 0707));
+  }
+  const bool synced = fsync(file) == 0 || errno == EINVAL;
+  close(file);
+  return synced && rename(output->temporary, output->path) == 0;
+}
+
+pb_status pb_output_end(pb_output *output, pb_status status, pb_error *error) {
+  if (output->temporary) {
+    const bool stream = is_stream(output->path);
+    if (status == PB_OK && !(stream ? copy_through(output) : replace(output))) {
+      status = fail_to_write(output->path, error);
+    }
+    if (status != PB_OK || stream) unlink(output->temporary);
+  }
+  free(output->path);
+  free(output->temporary);
+  *output = (pb_output){0};
+  return status;
+}
