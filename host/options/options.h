@@ -16,6 +16,7 @@ typedef enum pb_estimator {
   PB_ESTIMATORS,
 } pb_estimator;
 
+typedef enum pb_estimand { PB_ATE } pb_estimand;
 typedef enum pb_interval { PB_PERCENTILE, PB_NORMAL, PB_BASIC, PB_BCA } pb_interval;
 typedef enum pb_outcome_model { PB_PER_ARM, PB_POOLED } pb_outcome_model;
 typedef enum pb_missing { PB_MISSING_LIMITED, PB_MISSING_DROP } pb_missing;
@@ -24,6 +25,7 @@ typedef enum pb_cohort_kind { PB_COHORT_DENSE, PB_COHORT_EHR } pb_cohort_kind;
 
 // The users' words for each value, indexed by it and ended by NULL.
 extern const char *const pb_estimator_names[];
+extern const char *const pb_estimand_names[];
 extern const char *const pb_interval_names[];
 extern const char *const pb_scheme_names[];
 extern const char *const pb_family_names[];
@@ -48,6 +50,7 @@ struct pb_options {
   const char *outcome_terms;
   pb_estimator estimators[PB_ESTIMATORS];  // in the user's order, each once
   int estimator_count;
+  pb_estimand estimand;
   pb_family family;
   pb_outcome_model outcome_model;
   pb_missing missing;
@@ -80,6 +83,21 @@ pb_options pb_options_copy(const pb_options *options, pb_arena *arena);
 
 // Refuses an estimate with a role missing, or with settings that contradict each other.
 pb_status pb_options_check_estimate(const pb_options *options, pb_error *error);
+
+// Whether any chosen estimator needs that model.
+bool pb_options_need_propensity(const pb_options *options);
+bool pb_options_need_outcome_model(const pb_options *options);
+
+// An option's present value, for a record of the run.
+typedef struct pb_setting {
+  enum { PB_SETTING_TEXT, PB_SETTING_INTEGER, PB_SETTING_REAL, PB_SETTING_SWITCH } kind;
+  const char *text;  // NULL when unset
+  int64_t integer;   // also for a switch
+  double real;
+} pb_setting;
+
+// `index` is pb_option_at's. Any text that has to be composed goes into `arena`.
+pb_setting pb_options_setting(const pb_options *options, int64_t index, pb_arena *arena);
 
 static inline void pb_report_progress(const pb_options *options, const char *stage,
                                       double fraction) {

@@ -10,6 +10,10 @@ int pb_threads_allowed(const pb_options *options);
 // Bytes: --memory, else the cgroup's limit or the machine's available memory, whichever is less.
 int64_t pb_memory_allowed(const pb_options *options);
 
+// The limits of cgroup v1 or v2, or NaN for none. `root` holds /proc and /sys: "" outside tests.
+double pb_cgroup_cores(const char *root);
+double pb_cgroup_bytes(const char *root);
+
 // Seconds on a monotonic clock.
 double pb_clock(void);
 

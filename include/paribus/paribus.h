@@ -43,6 +43,26 @@ PB_API void pb_options_free(pb_options *options);
 PB_API pb_status pb_options_set(pb_options *options, const char *name, const char *value,
                                 pb_error *error);
 
+typedef enum pb_command {
+  PB_COMMAND_ESTIMATE = 1 << 0,
+  PB_COMMAND_INSPECT = 1 << 1,
+  PB_COMMAND_CONVERT = 1 << 2,
+  PB_COMMAND_SIMULATE = 1 << 3,
+} pb_command;
+
+// What a front end needs to offer one option.
+typedef struct pb_option_info {
+  const char *name;
+  const char *value;     // a word that stands for the value; NULL for a switch ("true" or "false")
+  const char *fallback;  // the default; NULL when the option starts unset
+  const char *topic;     // options of one topic are adjacent
+  unsigned commands;     // the pb_command values that use it
+  const char *help;
+} pb_option_info;
+
+// NULL past the last option.
+PB_API const pb_option_info *pb_option_at(int64_t index);
+
 // Called on the calling thread. `fraction` runs from 0 to 1 within a stage, or is negative when
 // `stage` is a sentence to show once.
 typedef void pb_progress_function(void *context, const char *stage, double fraction);

@@ -1,0 +1,150 @@
+#include "host/options/catalogue.h"
+
+const char *const pb_estimator_names[] = {"crude", "ipw",     "ipw-ht", "gformula",
+                                          "aipw",  "aipw-ht", NULL};
+const char *const pb_estimand_names[] = {"ate", NULL};
+const char *const pb_interval_names[] = {"percentile", "normal", "basic", "bca", NULL};
+const char *const pb_scheme_names[] = {"auto", "exponential", "poisson", "multinomial", NULL};
+const char *const pb_family_names[] = {"auto", "gaussian", "binomial", NULL};
+
+static const char *const outcome_models[] = {"per-arm", "pooled", NULL};
+static const char *const missing_rules[] = {"limit", "drop", NULL};
+static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
+static const char *const cohort_kinds[] = {"dense", "ehr", NULL};
+static const char *const orientations[] = {"rows", "columns", NULL};
+static const char *const truth_values[] = {"false", "true", NULL};
+
+static const char question[] = "The question";
+static const char models[] = "Models";
+static const char cohort[] = "The cohort";
+static const char randomness[] = "Random numbers";
+static const char uncertainty[] = "Intervals";
+static const char reading[] = "Reading the table";
+static const char machine[] = "The machine";
+
+enum {
+  ESTIMATE = PB_COMMAND_ESTIMATE,
+  SIMULATE = PB_COMMAND_SIMULATE,
+  READERS = PB_COMMAND_ESTIMATE | PB_COMMAND_INSPECT | PB_COMMAND_CONVERT,
+  MOST_REPLICATES = 10000000,
+};
+
+#define FIELD(kind, field) .type = PB_OPTION_##kind, .offset = offsetof(pb_options, field)
+
+const pb_option pb_catalogue[] = {
+    {{"treatment", "COLUMN", NULL, question, ESTIMATE, "the column that holds the two arms"},
+     FIELD(TEXT, treatment)},
+    {{"treated", "LEVEL", NULL, question, ESTIMATE,
+      "the treated arm's level, unless the column is 0/1, true/false or yes/no"},
+     FIELD(TEXT, treated)},
+    {{"outcome", "COLUMNS", NULL, question, ESTIMATE,
+      "one or more outcomes, with commas between; a matrix's name means all its columns"},
+     FIELD(TEXT, outcome)},
+    {{"event", "LEVEL", NULL, question, ESTIMATE,
+      "the level that is the event, for an outcome of two words other than true/false or yes/no"},
+     FIELD(TEXT, event)},
+    {{"covariates", "TERMS", NULL, question, ESTIMATE,
+      "what both models adjust for, as in R: + - : * factor(x) log(x) I(x^2) ns(x, df); "
+      ". is every other column and 1 is none"},
+     FIELD(TEXT, covariates)},
+    {{"estimand", "NAME", "ate", question, ESTIMATE, "ate, the average effect in all rows used"},
+     FIELD(CHOICE, estimand),
+     .choices = pb_estimand_names},
+
+    {{"estimator", "LIST", "crude,ipw,gformula,aipw", models, ESTIMATE,
+      "any of crude, ipw, ipw-ht, gformula, aipw and aipw-ht"},
+     FIELD(ESTIMATORS, estimators),
+     .choices = pb_estimator_names},
+    {{"propensity-terms", "TERMS", NULL, models, ESTIMATE,
+      "the propensity model's terms, in place of --covariates"},
+     FIELD(TEXT, propensity_terms)},
+    {{"outcome-terms", "TERMS", NULL, models, ESTIMATE,
+      "the outcome model's terms, in place of --covariates"},
+     FIELD(TEXT, outcome_terms)},
+    {{"family", "NAME", "auto", models, ESTIMATE,
+      "gaussian, binomial, or auto: binomial for 0/1 or two words"},
+     FIELD(CHOICE, family),
+     .choices = pb_family_names},
+    {{"outcome-model", "NAME", "per-arm", models, ESTIMATE,
+      "per-arm, or pooled: one model with the treatment as a term"},
+     FIELD(CHOICE, outcome_model),
+     .choices = outcome_models},
+    {{"missing", "RULE", "limit", models, ESTIMATE,
+      "incomplete rows are dropped and counted; limit stops if they are over 20%, drop goes on"},
+     FIELD(CHOICE, missing),
+     .choices = missing_rules},
+
+    {{"replicates", "COUNT", "1000", uncertainty, ESTIMATE,
+      "bootstrap replicates, each refitting every model; 0 gives the sandwich interval"},
+     FIELD(COUNT, replicates),
+     .most = MOST_REPLICATES},
+    {{"resample", "SCHEME", "auto", uncertainty, ESTIMATE,
+      "auto, exponential (the Bayesian bootstrap), poisson, or multinomial (the classical one)"},
+     FIELD(CHOICE, resample),
+     .choices = pb_scheme_names},
+    {{"interval", "METHOD", "percentile", uncertainty, ESTIMATE,
+      "percentile, normal, basic or bca; the last two not with exponential weights"},
+     FIELD(CHOICE, interval),
+     .choices = pb_interval_names},
+    {{"level", "SHARE", "0.95", uncertainty, ESTIMATE, "the confidence level"},
+     FIELD(SHARE, level)},
+    {{"save-weights", "COUNT", "0", uncertainty, ESTIMATE,
+      "add each row's weight in the first COUNT replicates to the --output file"},
+     FIELD(COUNT, save_weights),
+     .most = MOST_REPLICATES},
+
+    {{"rows", "COUNT", "100000", cohort, SIMULATE, "patients"},
+     FIELD(COUNT, rows),
+     .least = 1,
+     .most = INT64_C(1) << 40},
+    {{"columns", "COUNT", "50", cohort, SIMULATE, "covariates"},
+     FIELD(COUNT, columns),
+     .least = 1,
+     .most = 100000},
+    {{"kind", "NAME", "dense", cohort, SIMULATE, "dense, or ehr: mostly rare flags"},
+     FIELD(CHOICE, kind),
+     .choices = cohort_kinds},
+
+    {{"seed", "NUMBER", "1", randomness, ESTIMATE | SIMULATE,
+      "the same seed gives the same draws on any machine"},
+     FIELD(COUNT, seed),
+     .most = INT64_MAX},
+
+    {{"encoding", "NAME", NULL, reading, READERS,
+      "of text that is not UTF-8, such as windows-1252 or utf-16"},
+     FIELD(TEXT, encoding)},
+    {{"separator", "CHARACTER", NULL, reading, READERS,
+      "between a CSV file's cells, or the word tab; found from the file if unset"},
+     FIELD(TEXT, separator)},
+    {{"decimal", "CHARACTER", NULL, reading, READERS,
+      "a CSV file's decimal mark, a point or a comma; found from the file if unset"},
+     FIELD(TEXT, decimal)},
+    {{"patients-in", "AXIS", NULL, reading, READERS,
+      "rows or columns: where the patients are in a square HDF5 matrix"},
+     FIELD(TEXT, patients_in),
+     .choices = orientations},
+    {{"allow-links", NULL, "false", reading, READERS,
+      "follow an HDF5 file's links and storage into other files"},
+     FIELD(SWITCH, allow_links),
+     .choices = truth_values},
+
+    {{"device", "NAME", "auto", machine, ESTIMATE,
+      "cpu, cuda, cuda:N, or auto: a GPU if there is one and the job is large"},
+     FIELD(DEVICE, device),
+     .choices = devices,
+     .most = 1023},
+    {{"threads", "COUNT", NULL, machine, READERS | SIMULATE,
+      "if unset, the cores that affinity, OMP_NUM_THREADS and the cgroup allow"},
+     FIELD(THREADS, threads),
+     .least = 1,
+     .most = 1024},
+    {{"memory", "SIZE", NULL, machine, READERS | SIMULATE,
+      "a cap such as 500M or 2G; if unset, what the cgroup and the machine allow"},
+     FIELD(BYTES, memory)},
+};
+
+const int64_t pb_catalogue_size = sizeof pb_catalogue / sizeof *pb_catalogue;
+
+const pb_option_info *pb_option_at(int64_t index) {
+  return index >= 0 && index < pb_catalogue_size ? &pb_catalogue[index].info : NULL;
+}

@@ -1,0 +1,189 @@
+// Text into the fields of pb_options. A value that is refused changes nothing.
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/options/catalogue.h"
+#include "kernels/base/status.h"
+
+// `word` is `length` bytes long.
+static pb_status choose(const pb_option *option, const char *word, size_t length, int *choice,
+                        pb_error *error) {
+  char list[256] = "";
+  for (int i = 0; option->choices[i]; i++) {
+    const char *name = option->choices[i];
+    if (strlen(name) == length && strncasecmp(name, word, length) == 0) {
+      *choice = i;
+      return PB_OK;
+    }
+    const char *joint = option->choices[i + 1] ? ", " : " or ";
+    const size_t used = strlen(list);
+    (void)snprintf(list + used, sizeof list - used, "%s%s", i > 0 ? joint : "", name);
+  }
+  return PB_FAIL(error, PB_BAD_INPUT, "--%s cannot be '%.*s'. Use %s.", option->info.name,
+                 length < 100 ? (int)length : 100, word, list);
+}
+
+// A number at the start of `text`, with a decimal point whatever the caller's locale; else NaN.
+static double read_number(const char *text, const char **rest) {
+  *rest = text;
+  locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+  if (!plain) return NAN;
+  char *end = NULL;
+  const double number = strtod_l(text, &end, plain);
+  freelocale(plain);
+  *rest = end;
+  return end == text ? NAN : number;
+}
+
+static pb_status parse_count(const pb_option *option, const char *text, int64_t *count,
+                             pb_error *error) {
+  char *end = NULL;
+  errno = 0;
+  int64_t value = strtoll(text, &end, 10);
+  bool whole = end != text && *end == '\0' && errno == 0;
+  if (!whole) {  // R writes a million as 1e+06.
+    const char *rest = NULL;
+    const double number = read_number(text, &rest);
+    whole = *rest == '\0' && fabs(number) < 0x1p53 && number == floor(number);
+    value = whole ? (int64_t)number : 0;
+  }
+  if (!whole || value < option->least || value > option->most) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%.100s'.",
+                   option->info.name, option->least, option->most, text);
+  }
+  *count = value;
+  return PB_OK;
+}
+
+static pb_status parse_share(const pb_option *option, const char *text, double *share,
+                             pb_error *error) {
+  const char *rest = NULL;
+  const double value = read_number(text, &rest);
+  if (*rest != '\0' || !(value > 0 && value < 1)) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "--%s needs a number between 0 and 1, such as %s, not '%.100s'.",
+                   option->info.name, option->info.fallback, text);
+  }
+  *share = value;
+  return PB_OK;
+}
+
+// K, M, G and T are powers of 1024, as in Slurm, with or without B or iB.
+static pb_status parse_bytes(const pb_option *option, const char *text, int64_t *bytes,
+                             pb_error *error) {
+  static const char units[] = "KMGT";
+  const char *rest = NULL;
+  double value = read_number(text, &rest);
+  const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+  if (unit) {
+    value = ldexp(value, 10 * (int)(unit - units + 1));
+    rest++;
+  }
+  const bool ended = !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
+  if (!ended || !(value >= 0x1p20 && value < 0x1p62)) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "--%s needs a size of at least 1M, such as 500M or 2G, not '%.100s'.",
+                   option->info.name, text);
+  }
+  *bytes = (int64_t)value;
+  return PB_OK;
+}
+
+static pb_status parse_estimators(const pb_option *option, const char *text, pb_options *options,
+                                  pb_error *error) {
+  static const char gaps[] = ", ";
+  pb_estimator chosen[PB_ESTIMATORS] = {0};
+  bool seen[PB_ESTIMATORS] = {false};
+  int count = 0;
+  text += strspn(text, gaps);
+  do {
+    const size_t length = strcspn(text, gaps);
+    int estimator = 0;
+    PB_TRY(choose(option, text, length, &estimator, error));
+    if (!seen[estimator]) chosen[count++] = (pb_estimator)estimator;
+    seen[estimator] = true;
+    text += length + strspn(text + length, gaps);
+  } while (*text);
+  memcpy(options->estimators, chosen, sizeof chosen);
+  options->estimator_count = count;
+  return PB_OK;
+}
+
+static pb_status parse_device(const pb_option *option, const char *text, pb_options *options,
+                              pb_error *error) {
+  const char *colon = strchr(text, ':');
+  int kind = 0;
+  int64_t index = 0;
+  if (choose(option, text, strcspn(text, ":"), &kind, error) != PB_OK ||
+      (colon &&
+       (kind != PB_DEVICE_CUDA || parse_count(option, colon + 1, &index, error) != PB_OK))) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "--device cannot be '%.100s'. Use auto, cpu, cuda or cuda:N; "
+                   "`paribus devices` lists them.",
+                   text);
+  }
+  options->device = (pb_device_kind)kind;
+  options->device_index = (int)index;
+  return PB_OK;
+}
+
+static pb_status parse_text(const pb_option *option, const char *text, pb_arena *arena,
+                            const char **field, pb_error *error) {
+  if (option->choices) {
+    int choice = 0;
+    PB_TRY(choose(option, text, strlen(text), &choice, error));
+    text = option->choices[choice];
+  }
+  const char *copy = pb_arena_print(arena, "%s", text);
+  if (!copy) return PB_OUT_OF_MEMORY(error);
+  *field = copy;
+  return PB_OK;
+}
+
+static pb_status parse(const pb_option *option, const char *text, pb_options *options,
+                       pb_error *error) {
+  void *field = (char *)options + option->offset;
+  int choice = 0;
+  int64_t count = 0;
+  switch (option->type) {
+    case PB_OPTION_TEXT:
+      return parse_text(option, text, &options->arena, field, error);
+    case PB_OPTION_SWITCH:
+      PB_TRY(choose(option, text, strlen(text), &choice, error));
+      *(bool *)field = choice;
+      break;
+    case PB_OPTION_CHOICE:
+      return choose(option, text, strlen(text), field, error);
+    case PB_OPTION_COUNT:
+      return parse_count(option, text, field, error);
+    case PB_OPTION_THREADS:
+      PB_TRY(parse_count(option, text, &count, error));
+      *(int *)field = (int)count;
+      break;
+    case PB_OPTION_SHARE:
+      return parse_share(option, text, field, error);
+    case PB_OPTION_BYTES:
+      return parse_bytes(option, text, field, error);
+    case PB_OPTION_ESTIMATORS:
+      return parse_estimators(option, text, options, error);
+    case PB_OPTION_DEVICE:
+      return parse_device(option, text, options, error);
+  }
+  return PB_OK;
+}
+
+pb_status pb_options_set(pb_options *options, const char *name, const char *value,
+                         pb_error *error) {
+  for (int64_t i = 0; i < pb_catalogue_size; i++) {
+    if (strcmp(pb_catalogue[i].info.name, name) != 0) continue;
+    if (!value || !*value) return PB_FAIL(error, PB_BAD_INPUT, "--%s needs a value.", name);
+    return parse(&pb_catalogue[i], value, options, error);
+  }
+  return PB_FAIL(error, PB_BAD_INPUT, "There is no option --%.100s.", name);
+}
