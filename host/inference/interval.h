@@ -22,7 +22,7 @@ typedef struct pb_evidence {
 // `effect` comes with its means, `se_sandwich` (NaN if undefined) and `estimate`, which for a
 // ratio may be 0, infinite or NaN. Sets `se`, `lower`, `upper`, `interval`, `reason` and `failed`,
 // and leaves no infinity in `effect`. Text goes into `arena`.
-pb_status pb_infer(const pb_evidence *evidence, pb_interval method, double level,
-                   pb_effect *effect, pb_arena *arena, pb_error *error);
+pb_status pb_infer(const pb_evidence *evidence, pb_interval method, double level, pb_effect *effect,
+                   pb_arena *arena, pb_error *error);
 
 #endif
