@@ -1,4 +1,14 @@
 foreach(part options system table design cohort fit effect inference report)
   add_subdirectory(${part})
 endforeach()
+
+# The library holds every part whole, and exports only what is marked PB_API.
+add_library(libparibus SHARED)
+get_property(parts GLOBAL PROPERTY PARIBUS_PARTS)
+foreach(part ${parts})
+  target_sources(libparibus PRIVATE $<TARGET_OBJECTS:${part}>)
+endforeach()
+target_link_libraries(libparibus PRIVATE ${parts})
+set_target_properties(libparibus PROPERTIES OUTPUT_NAME paribus LINKER_LANGUAGE C)
+
 add_subdirectory(cli)

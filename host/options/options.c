@@ -68,26 +68,26 @@ static pb_status check_roles(const pb_options *options, pb_error *error) {
   if (!options->treatment || !options->outcome) {
     const char *role = options->treatment ? "outcome" : "treatment";
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "Name the %s with --%s COLUMN. `paribus inspect DATA` lists the columns.", role,
+                   "name the %s with --%s COLUMN; `paribus inspect DATA` lists the columns", role,
                    role);
   }
   if (options->covariates) return PB_OK;
   if (options->propensity_terms && !options->outcome_terms &&
       pb_options_need_outcome_model(options)) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "The outcome model has no terms. Give --outcome-terms or --covariates, or "
-                   "choose --estimator ipw.");
+                   "the outcome model has no terms; give --outcome-terms or --covariates, or "
+                   "choose --estimator ipw");
   }
   if (options->outcome_terms && !options->propensity_terms && pb_options_need_propensity(options)) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "The propensity model has no terms. Give --propensity-terms or --covariates, "
-                   "or choose --estimator gformula.");
+                   "the propensity model has no terms; give --propensity-terms or --covariates, or "
+                   "choose --estimator gformula");
   }
   if (!options->propensity_terms && !options->outcome_terms &&
       adjusts_beyond(options, PB_CRUDE, PB_CRUDE)) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "Name the confounders with --covariates \"age + sex\" (. is every other "
-                   "column), or choose --estimator crude to adjust for nothing.");
+                   "name the confounders with --covariates \"age + sex\" (. is every other "
+                   "column), or choose --estimator crude to adjust for nothing");
   }
   return PB_OK;
 }
@@ -95,28 +95,28 @@ static pb_status check_roles(const pb_options *options, pb_error *error) {
 pb_status pb_options_check_estimate(const pb_options *options, pb_error *error) {
   PB_TRY(check_roles(options, error));
   if (options->replicates == 1) {
-    return PB_FAIL(error, PB_BAD_INPUT,
-                   "One replicate has no spread. Give --replicates 2 or more, or 0 for the "
-                   "sandwich interval.");
+    return PB_FAIL(
+        error, PB_BAD_INPUT,
+        "one replicate has no spread; give --replicates 2 or more, or 0 for the sandwich interval");
   }
   const bool reads_skew = options->interval == PB_BASIC || options->interval == PB_BCA;
   const char *interval = pb_interval_names[options->interval];
   if (reads_skew && options->resample == PB_EXPONENTIAL) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "--interval %s does not suit --resample exponential, whose replicates are twice "
-                   "as skewed as the estimate. Use --resample poisson or --interval percentile.",
+                   "as skewed as the estimate; use --resample poisson or --interval percentile",
                    interval);
   }
   if (reads_skew && options->replicates == 0) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "--interval %s needs replicates. Raise --replicates, or leave --interval out "
-                   "for the sandwich interval.",
+                   "--interval %s needs replicates; raise --replicates, or leave --interval out "
+                   "for the sandwich interval",
                    interval);
   }
   if (options->save_weights > options->replicates) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "--save-weights %" PRId64 " is more than the %" PRId64
-                   " replicates. Lower it, or raise --replicates.",
+                   " replicates; lower it, or raise --replicates",
                    options->save_weights, options->replicates);
   }
   return PB_OK;

@@ -24,7 +24,7 @@ static pb_status choose(const pb_option *option, const char *word, size_t length
     const size_t used = strlen(list);
     (void)snprintf(list + used, sizeof list - used, "%s%s", i > 0 ? joint : "", name);
   }
-  return PB_FAIL(error, PB_BAD_INPUT, "--%s cannot be '%.*s'. Use %s.", option->info.name,
+  return PB_FAIL(error, PB_BAD_INPUT, "--%s cannot be '%.*s'; use %s", option->info.name,
                  length < 100 ? (int)length : 100, word, list);
 }
 
@@ -54,7 +54,7 @@ static pb_status parse_count(const pb_option *option, const char *text, int64_t 
   }
   if (!whole || value < option->least || value > option->most) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%.100s'.",
+                   "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%.100s'",
                    option->info.name, option->least, option->most, text);
   }
   *count = value;
@@ -67,7 +67,7 @@ static pb_status parse_share(const pb_option *option, const char *text, double *
   const double value = read_number(text, &rest);
   if (*rest != '\0' || !(value > 0 && value < 1)) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "--%s needs a number between 0 and 1, such as %s, not '%.100s'.",
+                   "--%s needs a number between 0 and 1, such as %s, not '%.100s'",
                    option->info.name, option->info.fallback, text);
   }
   *share = value;
@@ -88,7 +88,7 @@ static pb_status parse_bytes(const pb_option *option, const char *text, int64_t 
   const bool ended = !*rest || strcasecmp(rest, "B") == 0 || (unit && strcasecmp(rest, "iB") == 0);
   if (!ended || !(value >= 0x1p20 && value < 0x1p62)) {
     return PB_FAIL(error, PB_BAD_INPUT,
-                   "--%s needs a size of at least 1M, such as 500M or 2G, not '%.100s'.",
+                   "--%s needs a size of at least 1M, such as 500M or 2G, not '%.100s'",
                    option->info.name, text);
   }
   *bytes = (int64_t)value;
@@ -123,10 +123,10 @@ static pb_status parse_device(const pb_option *option, const char *text, pb_opti
   if (choose(option, text, strcspn(text, ":"), &kind, error) != PB_OK ||
       (colon &&
        (kind != PB_DEVICE_CUDA || parse_count(option, colon + 1, &index, error) != PB_OK))) {
-    return PB_FAIL(error, PB_BAD_INPUT,
-                   "--device cannot be '%.100s'. Use auto, cpu, cuda or cuda:N; "
-                   "`paribus devices` lists them.",
-                   text);
+    return PB_FAIL(
+        error, PB_BAD_INPUT,
+        "--device cannot be '%.100s'; use auto, cpu, cuda or cuda:N; `paribus devices` lists them",
+        text);
   }
   options->device = (pb_device_kind)kind;
   options->device_index = (int)index;
@@ -182,8 +182,8 @@ pb_status pb_options_set(pb_options *options, const char *name, const char *valu
                          pb_error *error) {
   for (int64_t i = 0; i < pb_catalogue_size; i++) {
     if (strcmp(pb_catalogue[i].info.name, name) != 0) continue;
-    if (!value || !*value) return PB_FAIL(error, PB_BAD_INPUT, "--%s needs a value.", name);
+    if (!value || !*value) return PB_FAIL(error, PB_BAD_INPUT, "--%s needs a value", name);
     return parse(&pb_catalogue[i], value, options, error);
   }
-  return PB_FAIL(error, PB_BAD_INPUT, "There is no option --%.100s.", name);
+  return PB_FAIL(error, PB_BAD_INPUT, "there is no option --%.100s", name);
 }

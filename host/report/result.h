@@ -4,6 +4,9 @@
 
 #include "host/design/design.h"
 
+// Changes whenever a reader of the JSON or HDF5 result could be misled.
+enum { PB_RESULT_FORMAT = 1 };
+
 // The percentiles of the score that are reported.
 enum { PB_PERCENTILES = 7 };
 static const double pb_percentile_points[PB_PERCENTILES] = {1, 5, 25, 50, 75, 95, 99};

@@ -31,6 +31,10 @@ PB_API const char *pb_version(void);
 // Frees text that the library returned through a `char **`.
 PB_API void pb_text_free(char *text);
 
+// Messages quote names from the user's files. This replaces, in place, what a terminal would act
+// on or cannot show: control characters other than the newline, and bytes that are not UTF-8.
+PB_API void pb_text_make_printable(char *text);
+
 // ---- Options ----
 
 typedef struct pb_options pb_options;
@@ -112,6 +116,10 @@ PB_API pb_status pb_result_json(const pb_result *result, char **json, pb_error *
 // Both replace `path` atomically, and refuse to overwrite the result's own input.
 PB_API pb_status pb_result_write_json(const pb_result *result, const char *path, pb_error *error);
 PB_API pb_status pb_result_write_hdf5(const pb_result *result, const char *path, pb_error *error);
+
+// Finds, before a long run on `data`, whether those two could not be written. Either may be NULL.
+PB_API pb_status pb_check_outputs(const char *data, const char *json_path, const char *hdf5_path,
+                                  pb_error *error);
 
 // ---- Tables and devices ----
 

@@ -1,0 +1,144 @@
+// A result as an HDF5 file: the attribute `format`, /json, /replicates and perhaps /weights.
+#include <errno.h>
+#include <fcntl.h>
+#include <hdf5.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/cohort/resampling.h"
+#include "host/report/result.h"
+#include "host/system/output.h"
+#include "kernels/base/status.h"
+
+// Weights are written a block of rows and this many replicates at a time.
+enum { SLAB_REPLICATES = 256 };
+
+// Each HDF5 call fails on an invalid handle, so a chain of them is checked once, at its end.
+
+static hid_t create_dataset(hid_t file, const char *name, hid_t type, hid_t space) {
+  return H5Dcreate2(file, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+}
+
+static bool write_format(hid_t file) {
+  const int format = PB_RESULT_FORMAT;
+  const hid_t space = H5Screate(H5S_SCALAR);
+  const hid_t attribute =
+      H5Acreate2(file, "format", H5T_STD_I32LE, space, H5P_DEFAULT, H5P_DEFAULT);
+  const bool written = H5Awrite(attribute, H5T_NATIVE_INT, &format) >= 0;
+  H5Sclose(space);
+  return H5Aclose(attribute) >= 0 && written;
+}
+
+// Closes `space`.
+static bool write_whole(hid_t file, const char *name, hid_t type, hid_t space, const void *data) {
+  const hid_t dataset = create_dataset(file, name, type, space);
+  const bool written = H5Sget_simple_extent_npoints(space) == 0 ||
+                       H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data) >= 0;
+  H5Sclose(space);
+  return H5Dclose(dataset) >= 0 && written;
+}
+
+static bool write_json(hid_t file, const char *json) {
+  const hid_t type = H5Tcopy(H5T_C_S1);
+  const bool written = H5Tset_size(type, strlen(json) + 1) >= 0 &&
+                       write_whole(file, "json", type, H5Screate(H5S_SCALAR), json);
+  H5Tclose(type);
+  return written;
+}
+
+static hid_t matrix_space(int64_t rows, int64_t columns) {
+  return H5Screate_simple(2, (const hsize_t[]){(hsize_t)rows, (hsize_t)columns}, NULL);
+}
+
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+// `slab` is [PB_BLOCK_ROWS][SLAB_REPLICATES].
+static bool write_slab(hid_t dataset, const pb_result *result, int64_t first_row,
+                       int64_t first_replicate, double *slab) {
+  const int64_t rows = least(PB_BLOCK_ROWS, result->rows_read - first_row);
+  const int64_t count = least(SLAB_REPLICATES, result->options.save_weights - first_replicate);
+  double weights[PB_BLOCK_ROWS];
+  for (int64_t b = 0; b < count; b++) {
+    pb_block_weights(result->bootstrap.scheme, result->options.seed, result->rows_read,
+                     first_replicate + b, first_row / PB_BLOCK_ROWS, weights);
+    for (int64_t i = 0; i < rows; i++) slab[i * count + b] = weights[i];
+  }
+  const hsize_t start[] = {(hsize_t)first_row, (hsize_t)first_replicate};
+  const hsize_t shape[] = {(hsize_t)rows, (hsize_t)count};
+  const hid_t memory = matrix_space(rows, count);
+  const hid_t stored = H5Dget_space(dataset);
+  const bool written = H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, shape, NULL) >= 0 &&
+                       H5Dwrite(dataset, H5T_NATIVE_DOUBLE, memory, stored, H5P_DEFAULT, slab) >= 0;
+  H5Sclose(memory);
+  H5Sclose(stored);
+  return written;
+}
+
+static bool write_weights(hid_t file, const pb_result *result) {
+  const int64_t count = result->options.save_weights;
+  if (count == 0) return true;
+  double *slab = malloc(sizeof *slab * PB_BLOCK_ROWS * SLAB_REPLICATES);
+  const hid_t space = matrix_space(result->rows_read, count);
+  const hid_t dataset = create_dataset(file, "weights", H5T_NATIVE_DOUBLE, space);
+  bool written = slab != NULL;
+  for (int64_t row = 0; written && row < result->rows_read; row += PB_BLOCK_ROWS) {
+    for (int64_t first = 0; written && first < count; first += SLAB_REPLICATES) {
+      written = write_slab(dataset, result, row, first, slab);
+    }
+  }
+  free(slab);
+  H5Sclose(space);
+  return H5Dclose(dataset) >= 0 && written;
+}
+
+static bool write_file(const char *path, const pb_result *result, const char *json) {
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_file_locking(access, false, true);
+  const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+  H5Pclose(access);
+  const bool written = write_format(file) && write_json(file, json) &&
+                       write_whole(file, "replicates", H5T_NATIVE_DOUBLE,
+                                   matrix_space(result->bootstrap.replicates, result->effect_count),
+                                   result->replicates) &&
+                       write_weights(file, result);
+  return H5Fclose(file) >= 0 && written;
+}
+
+// HDF5 cannot close a file that it could not extend, and then crashes when the process exits.
+// So the disk is asked for the room first. Returns an errno value.
+static int check_room(const char *path, const pb_result *result, const char *json) {
+  enum { METADATA_BYTES = 1 << 14 };
+  const double cells = (double)result->bootstrap.replicates * (double)result->effect_count +
+                       (double)result->rows_read * (double)result->options.save_weights;
+  if (cells > 0x1p58) return EFBIG;
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  if (file < 0) return errno;
+  const size_t bytes = (size_t)cells * sizeof(double) + strlen(json) + METADATA_BYTES;
+  const int cause = posix_fallocate(file, 0, (off_t)bytes);
+  close(file);
+  return cause;
+}
+
+static pb_status write_quietly(const pb_output *output, const pb_result *result, const char *json,
+                               pb_error *error) {
+  int cause = check_room(output->temporary, result, json);
+  H5E_BEGIN_TRY
+  errno = 0;
+  if (cause == 0 && !write_file(output->temporary, result, json)) cause = errno ? errno : EIO;
+  H5E_END_TRY
+  if (cause == 0) return PB_OK;
+  return PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", output->path, strerror(cause));
+}
+
+pb_status pb_result_write_hdf5(const pb_result *result, const char *path, pb_error *error) {
+  char *json = NULL;
+  PB_TRY(pb_result_json(result, &json, error));
+  pb_output output = {0};
+  pb_status status = pb_output_begin(&output, path, result->data_path, error);
+  if (status == PB_OK) status = write_quietly(&output, result, json, error);
+  free(json);
+  return pb_output_end(&output, status, error);
+}

@@ -1,0 +1,51 @@
+#include "host/report/layout.h"
+
+#include <string.h>
+
+#include "host/report/characters.h"
+#include "paribus/paribus.h"
+
+enum { PAGE_COLUMNS = 100, GAP = 2 };
+
+void pb_write_paragraph(FILE *out, pb_arena *arena, const char *lead, const char *text) {
+  char *rest = pb_arena_print(arena, "%s", text);
+  if (!rest) return;
+  pb_text_make_printable(rest);
+  for (char *newline = rest; (newline = strchr(newline, '\n'));) *newline = ' ';
+  const int indent = (int)strlen(lead);
+  for (; *rest; lead = "") {
+    size_t length = pb_text_fitting(rest, PAGE_COLUMNS - indent);
+    const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
+    if (space) length = (size_t)(space - rest);
+    fprintf(out, "%-*s%.*s\n", indent, lead, (int)length, rest);
+    rest += length + strspn(rest + length, " ");
+  }
+}
+
+static void write_row(FILE *out, const pb_grid_row row, const int *widths) {
+  int owed = 0;  // spaces wait for a cell to follow them, so that no line ends in one
+  for (int column = 0; column < PB_GRID_COLUMNS; column++) {
+    if (widths[column] == 0) continue;
+    const char *cell = row[column] ? row[column] : "";
+    const int spare = widths[column] - (int)strlen(cell);
+    const bool left = column == 0 || column == PB_GRID_COLUMNS - 1;
+    owed += GAP + (left ? 0 : spare);
+    if (*cell) {
+      fprintf(out, "%*s%s", owed, "", cell);
+      owed = 0;
+    }
+    owed += left ? spare : 0;
+  }
+  fputc('\n', out);
+}
+
+void pb_write_grid(FILE *out, pb_grid_row *rows, int64_t count) {
+  int widths[PB_GRID_COLUMNS] = {0};
+  for (int64_t i = 0; i < count; i++) {
+    for (int column = 0; column < PB_GRID_COLUMNS; column++) {
+      const int width = rows[i][column] ? (int)strlen(rows[i][column]) : 0;
+      if (width > widths[column]) widths[column] = width;
+    }
+  }
+  for (int64_t i = 0; i < count; i++) write_row(out, rows[i], widths);
+}

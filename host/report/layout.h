@@ -1,0 +1,20 @@
+// Paragraphs and tables for a terminal.
+#ifndef PB_REPORT_LAYOUT_H
+#define PB_REPORT_LAYOUT_H
+
+#include <stdio.h>
+
+#include "kernels/base/arena.h"
+
+// Wraps `text` within 100 columns, hanging under `lead`. `text` may hold any bytes.
+void pb_write_paragraph(FILE *out, pb_arena *arena, const char *lead, const char *text);
+
+enum { PB_GRID_COLUMNS = 12 };
+
+// Cells are ASCII. A NULL one is blank, and a column that is all NULL takes no room.
+typedef const char *pb_grid_row[PB_GRID_COLUMNS];
+
+// The first and last columns are set to the left, and the others to the right.
+void pb_write_grid(FILE *out, pb_grid_row *rows, int64_t count);
+
+#endif

@@ -1,0 +1,24 @@
+#include "host/report/phrase.h"
+
+enum { MOST_SHOWN = 6 };
+
+const char *pb_phrase_count(pb_arena *arena, int64_t count) {
+  if (count < 1000) return PB_PHRASE(arena, "%d", (int)count);
+  return PB_PHRASE(arena, "%s,%03d", pb_phrase_count(arena, count / 1000), (int)(count % 1000));
+}
+
+const char *pb_phrase_noun(pb_arena *arena, int64_t count, const char *noun) {
+  return PB_PHRASE(arena, "%s %s%s", pb_phrase_count(arena, count), noun, count == 1 ? "" : "s");
+}
+
+void pb_list_add(pb_list *list, const char *item, pb_arena *arena) {
+  if (list->count++ >= MOST_SHOWN) return;
+  list->shown =
+      PB_PHRASE(arena, "%s%s%.100s", pb_or_empty(list->shown), list->shown ? ", " : "", item);
+}
+
+const char *pb_list_text(const pb_list *list, pb_arena *arena) {
+  if (list->count <= MOST_SHOWN) return pb_or_empty(list->shown);
+  return PB_PHRASE(arena, "%s and %s more", list->shown,
+                   pb_phrase_count(arena, list->count - MOST_SHOWN));
+}

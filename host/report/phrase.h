@@ -1,0 +1,25 @@
+// Pieces of sentences. Each is "" once the arena has failed, so check that at the end.
+#ifndef PB_REPORT_PHRASE_H
+#define PB_REPORT_PHRASE_H
+
+#include "kernels/base/arena.h"
+
+#define PB_PHRASE(arena, ...) pb_or_empty(pb_arena_print(arena, __VA_ARGS__))
+
+static inline const char *pb_or_empty(const char *text) {
+  return text ? text : "";
+}
+
+const char *pb_phrase_count(pb_arena *arena, int64_t count);                   // 1,629
+const char *pb_phrase_noun(pb_arena *arena, int64_t count, const char *noun);  // 1 row, 2 rows
+
+// A list that stays short: "a, b, c and 120 more". Starts zeroed.
+typedef struct pb_list {
+  const char *shown;
+  int64_t count;
+} pb_list;
+
+void pb_list_add(pb_list *list, const char *item, pb_arena *arena);
+const char *pb_list_text(const pb_list *list, pb_arena *arena);
+
+#endif
