@@ -1,0 +1,1 @@
+paribus_test(inference SOURCES interval_test.cc USES pb_inference)
