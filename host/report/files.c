@@ -1,29 +1,43 @@
-// Checking a run's output paths, and writing the JSON one.
+// A result's files: checked before the run, and written whole or not at all.
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "host/report/result.h"
+#include "host/report/hdf5_result.h"
 #include "host/system/output.h"
 #include "kernels/base/status.h"
 
-static pb_status write_line(const char *text, const pb_output *output, pb_error *error) {
-  FILE *file = fopen(output->temporary, "we");
-  const bool written = file && fputs(text, file) >= 0 && fputc('\n', file) >= 0;
-  if (file && fclose(file) == 0 && written) return PB_OK;
-  return PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", output->path, strerror(errno));
+// Returns 0 or an errno value.
+typedef int writer(const char *path, const pb_result *result, const char *json);
+
+static int write_json(const char *path, const pb_result *result, const char *json) {
+  (void)result;
+  FILE *file = fopen(path, "we");
+  if (!file) return errno;
+  const int cause = fputs(json, file) >= 0 && fputc('\n', file) >= 0 ? 0 : errno;
+  return fclose(file) == 0 ? cause : errno;
 }
 
-pb_status pb_result_write_json(const pb_result *result, const char *path, pb_error *error) {
+static pb_status save(const pb_result *result, const char *path, writer *fill, pb_error *error) {
   char *json = NULL;
   PB_TRY(pb_result_json(result, &json, error));
   pb_output output = {0};
   pb_status status = pb_output_begin(&output, path, result->data_path, error);
-  if (status == PB_OK) status = write_line(json, &output, error);
+  const int cause = status == PB_OK ? fill(output.temporary, result, json) : 0;
+  if (cause != 0)
+    status = PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", path, strerror(cause));
   free(json);
   return pb_output_end(&output, status, error);
+}
+
+pb_status pb_result_write_json(const pb_result *result, const char *path, pb_error *error) {
+  return save(result, path, write_json, error);
+}
+
+pb_status pb_result_write_hdf5(const pb_result *result, const char *path, pb_error *error) {
+  return save(result, path, pb_write_hdf5_result, error);
 }
 
 // Begins the output and abandons it. `place` receives one spelling of where it would be.

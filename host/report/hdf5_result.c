@@ -1,4 +1,5 @@
-// A result as an HDF5 file: the attribute `format`, /json, /replicates and perhaps /weights.
+#include "host/report/hdf5_result.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <hdf5.h>
@@ -7,9 +8,6 @@
 #include <unistd.h>
 
 #include "host/cohort/resampling.h"
-#include "host/report/result.h"
-#include "host/system/output.h"
-#include "kernels/base/status.h"
 
 // Weights are written a block of rows and this many replicates at a time.
 enum { SLAB_REPLICATES = 256 };
@@ -122,23 +120,13 @@ static int check_room(const char *path, const pb_result *result, const char *jso
   return cause;
 }
 
-static pb_status write_quietly(const pb_output *output, const pb_result *result, const char *json,
-                               pb_error *error) {
-  int cause = check_room(output->temporary, result, json);
-  H5E_BEGIN_TRY
-  errno = 0;
-  if (cause == 0 && !write_file(output->temporary, result, json)) cause = errno ? errno : EIO;
-  H5E_END_TRY
-  if (cause == 0) return PB_OK;
-  return PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", output->path, strerror(cause));
-}
-
-pb_status pb_result_write_hdf5(const pb_result *result, const char *path, pb_error *error) {
-  char *json = NULL;
-  PB_TRY(pb_result_json(result, &json, error));
-  pb_output output = {0};
-  pb_status status = pb_output_begin(&output, path, result->data_path, error);
-  if (status == PB_OK) status = write_quietly(&output, result, json, error);
-  free(json);
-  return pb_output_end(&output, status, error);
+int pb_write_hdf5_result(const char *path, const pb_result *result, const char *json) {
+  int cause = check_room(path, result, json);
+  if (cause != 0) return cause;
+  H5E_BEGIN_TRY {
+    errno = 0;
+    if (!write_file(path, result, json)) cause = errno ? errno : EIO;
+  }
+  H5E_END_TRY;
+  return cause;
 }

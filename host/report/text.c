@@ -134,13 +134,14 @@ static int difference_decimals(effects group) {
   return (int)fmax(0, 2 - floor(log10(error)));
 }
 
-static void fill_heading(const page *self, pb_grid_row row, const pb_effect *effect, bool binary) {
+static void fill_heading(const page *self, pb_grid_row row, const pb_effect *effect) {
   const bool difference = strcmp(effect->scale, "difference") == 0;
   const bool odds = strcmp(effect->scale, "odds-ratio") == 0;
   row[LIMITS] = PB_PHRASE(self->arena, "%.10g%% interval", 100 * self->result->options.level);
-  if (self->result->bootstrap.replicates > 0) row[SE] = difference ? "se" : "se(log)";
-  row[SANDWICH] = "sandwich";
-  row[ESTIMATE] = odds ? "odds ratio" : binary ? "risk ratio" : "ratio";
+  if (self->result->bootstrap.replicates > 0) row[SE] = "se boot";
+  row[SANDWICH] = "se sandwich";
+  row[MARK] = difference ? NULL : "(log)";
+  row[ESTIMATE] = odds ? "odds ratio" : "risk ratio";
   if (!difference) return;
   row[TREATED] = "treated";
   row[CONTROL] = "control";
@@ -163,7 +164,7 @@ static void fill_effect(const page *self, pb_grid_row row, const pb_effect *effe
   row[SANDWICH] = number(self, effect->se_sandwich, decimals);
 }
 
-static void write_effects(const page *self, effects group, bool binary) {
+static void write_effects(const page *self, effects group) {
   enum { RATIO_DECIMALS = 3 };
   pb_grid_row *rows = PB_NEW(self->arena, pb_grid_row, group.count + 2 * group.scales);
   footnotes notes = {.texts = PB_NEW(self->arena, const char *, group.count)};
@@ -172,7 +173,7 @@ static void write_effects(const page *self, effects group, bool binary) {
   for (int64_t scale = 0; scale < group.scales; scale++) {
     const int decimals = scale == PB_DIFFERENCE ? difference_decimals(group) : RATIO_DECIMALS;
     used += scale > 0;
-    fill_heading(self, rows[used++], &group.first[scale], binary);
+    fill_heading(self, rows[used++], &group.first[scale]);
     for (int64_t i = scale; i < group.count; i += group.scales) {
       fill_effect(self, rows[used], &group.first[i], decimals);
       rows[used++][MARK] = footnote_mark(self, &notes, group.first[i].reason);
@@ -202,7 +203,7 @@ static void write_arms(const page *self, const pb_outcome_report *outcome) {
                                     [EFFECTIVE] = scores ? "effective" : NULL}};
   for (int p = 0; scores && p < PB_PERCENTILES; p++) {
     rows[0][PERCENTILES + p] =
-        PB_PHRASE(self->arena, "%s%g%%", p == 0 ? "score at " : "", pb_percentile_points[p]);
+        PB_PHRASE(self->arena, "%s%g%%", p == 0 ? "propensity: " : "", pb_percentile_points[p]);
   }
   for (int arm = 0; arm < PB_ARMS; arm++) {
     const pb_arm_report *report = &outcome->arms[arm];
@@ -231,7 +232,7 @@ static int64_t write_outcome(const page *self, const pb_outcome_report *report, 
   fputc('\n', self->out);
   PARAGRAPH(self, "", "%s %s%s%s", binary ? "Risk of" : "Mean of", outcome->name,
             outcome->event ? " = " : "", pb_or_empty(outcome->event));
-  write_effects(self, group, binary);
+  write_effects(self, group);
   write_arms(self, report);
   return group.count;
 }

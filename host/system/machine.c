@@ -64,7 +64,7 @@ static double cgroup_limit(const char *root, const char *mount, const char *key,
 
 double pb_cgroup_cores(const char *root) {
   return fmin(cgroup_limit(root, "", "0::", cores_in),
-              fmin(cgroup_limit(root, "/cpu", ":cpu:", cores_in),
+              fmin(cgroup_limit(root, "/cpu", "cpu:", cores_in),
                    cgroup_limit(root, "/cpu", ":cpu,cpuacct:", cores_in)));
 }
 
