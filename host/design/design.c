@@ -1,0 +1,120 @@
+// Opening a design: which formula serves which model, and the order of the steps.
+#include "host/design/state.h"
+
+static bool needs_outcome_model(const pb_options *options) {
+  for (int i = 0; i < options->estimator_count; i++) {
+    const pb_estimator estimator = options->estimators[i];
+    if (estimator != PB_CRUDE && estimator != PB_IPW && estimator != PB_IPW_HT) return true;
+  }
+  return false;
+}
+
+static void drop_treatment_terms(pb_terms *terms) {
+  int64_t kept = 0;
+  for (int64_t i = 0; i < terms->count; i++) {
+    bool holds = false;
+    for (int k = 0; k < terms->items[i]->degree; k++) {
+      holds |= terms->items[i]->variables[k]->holds_treatment;
+    }
+    if (!holds) terms->items[kept++] = terms->items[i];
+  }
+  terms->count = kept;
+}
+
+static pb_status parse_formulas(pb_design_state *state) {
+  const pb_options *options = state->options;
+  const bool pooled = options->outcome_model == PB_POOLED;
+  pb_formula *propensity = &state->formulas[PB_USE_PROPENSITY];
+  pb_formula *outcome = &state->formulas[PB_USE_OUTCOME];
+  const char *option = options->outcome_terms ? "--outcome-terms" : "--covariates";
+  const char *text = options->outcome_terms ? options->outcome_terms : options->covariates;
+  state->variables = (pb_set){.arena = &state->arena, .record_size = sizeof(pb_variable)};
+  PB_TRY(pb_formula_parse(state, option, text, pooled, outcome));
+
+  const bool borrowed = !options->propensity_terms && !options->covariates;
+  if (!borrowed) {
+    option = options->propensity_terms ? "--propensity-terms" : "--covariates";
+    text = options->propensity_terms ? options->propensity_terms : options->covariates;
+  }
+  PB_TRY(pb_formula_parse(state, option, text, false, propensity));
+  if (borrowed && pooled) drop_treatment_terms(&propensity->terms);
+  if (!needs_outcome_model(options)) *outcome = *propensity;
+  return PB_OK;
+}
+
+static pb_status survey(pb_design_state *state) {
+  pb_probe **probes =
+      PB_NEW(&state->arena, pb_probe *, 1 + state->outcome_count + state->used_count);
+  if (!probes) return PB_OUT_OF_MEMORY(state->error);
+  int64_t count = 0;
+  probes[count++] = &state->treatment.probe;
+  for (int64_t k = 0; k < state->outcome_count; k++) probes[count++] = &state->outcomes[k].probe;
+  for (pb_variable *v = state->first_used; v; v = v->next_used) {
+    if (v->probe.expression) probes[count++] = &v->probe;
+  }
+  return pb_survey(state->table, state->options, probes, count, &state->arena, state->error);
+}
+
+// Everything that needs no cell comes first, so that a mistake in the command is reported at once.
+static pb_status read_command(pb_design_state *state) {
+  PB_TRY(pb_source_begin(&state->source, state->table, &state->arena, state->error));
+  PB_TRY(pb_roles_find(state));
+  PB_TRY(parse_formulas(state));
+  return pb_variables_use(state);
+}
+
+static pb_status build(pb_design_state *state, pb_design *design) {
+  PB_TRY(read_command(state));
+  PB_TRY(pb_source_open(&state->source, state->error));
+  PB_TRY(pb_variables_bind(state));
+  PB_TRY(pb_refuse_swept_identifiers(state));
+  PB_TRY(survey(state));
+  PB_TRY(pb_roles_code(state, design));
+  PB_TRY(pb_variables_finish(state));
+  PB_TRY(pb_matrices_expand(state, design));
+  return pb_census_begin(state);
+}
+
+pb_status pb_design_open(pb_table *table, const pb_options *options, pb_design **design,
+                         pb_error *error) {
+  *design = NULL;
+  pb_arena arena = {0};
+  pb_design *made = PB_NEW(&arena, pb_design, 1);
+  pb_design_state *state = PB_NEW(&arena, pb_design_state, 1);
+  if (!made || !state) {
+    pb_arena_free(&arena);
+    return PB_OUT_OF_MEMORY(error);
+  }
+  *state = (pb_design_state){.arena = arena, .table = table, .options = options, .error = error};
+  *made = (pb_design){.rows = pb_table_rows(table), .state = state};
+  const pb_status status = build(state, made);
+  state->error = NULL;
+  if (status == PB_OK) {
+    *design = made;
+  } else {
+    pb_design_close(made);
+  }
+  return status;
+}
+
+void pb_design_close(pb_design *design) {
+  if (!design) return;
+  if (design->state->source.scan) pb_scan_close(design->state->source.scan);
+  pb_arena_free(&design->state->arena);
+}
+
+int64_t pb_design_memory(const pb_design *design, int threads, int64_t rows) {
+  // Generous allowances for what describes a vector (names, terms, pointers), and for the rest.
+  enum { PER_VECTOR = 4096, PER_VECTOR_AND_THREAD = 64, FIXED = 1 << 20 };
+  const pb_source *source = &design->state->source;
+  const int64_t evaluator =
+      source->vector_count * (source->stride * (int64_t)sizeof(double) + PER_VECTOR_AND_THREAD) +
+      3 * (int64_t)PB_BLOCK_ROWS;
+  const int64_t hashes = pb_block_count(design->rows) * (int64_t)sizeof(XXH128_hash_t);
+  return FIXED + source->vector_count * PER_VECTOR + hashes + threads * evaluator +
+         pb_scan_memory(source->scan, rows);
+}
+
+pb_status pb_design_prepare(pb_design *design, int64_t first_row, int64_t rows, pb_error *error) {
+  return pb_scan_prepare(design->state->source.scan, first_row, rows, error);
+}

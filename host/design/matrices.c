@@ -1,0 +1,148 @@
+// Terms as the columns of design matrices, coded and named as by R's model.matrix.
+#include <string.h>
+
+#include "host/design/state.h"
+
+typedef struct builder {
+  pb_design_state *state;
+  const char *option;
+  bool flipped;
+  pb_set margins;  // of bool: the terms so far, each also without any one of its variables
+  int64_t count;
+  const char **names;  // [PB_MAX_COLUMNS + 1]
+  int64_t *vectors;    // [PB_MAX_COLUMNS + 1]
+} builder;
+
+// The record of `term` without its variable `omitted`, which may be -1.
+static bool *margin(builder *b, const pb_term *term, int omitted) {
+  const pb_variable *rest[PB_MAX_DEGREE] = {0};
+  int count = 0;
+  for (int k = 0; k < term->degree; k++) {
+    if (k != omitted) rest[count++] = term->variables[k];
+  }
+  return pb_set_record(&b->margins, rest, sizeof rest);
+}
+
+// A factor goes without its first level if an earlier term holds the rest of this one, where the
+// intercept holds nothing. A lone level stays, so that the fit can name it as a constant.
+static pb_status find_spans(builder *b, const pb_term *term, int64_t *first, int64_t *end) {
+  for (int k = term->degree - 1; k >= -1; k--) {
+    bool *held = margin(b, term, k);
+    if (!held) return PB_OUT_OF_MEMORY(b->state->error);
+    if (k >= 0) {
+      const pb_variable *v = term->variables[k];
+      first[k] = v->level_count > 1 && (*held || term->degree == 1);
+      end[k] = v->kind == PB_FACTOR ? v->level_count : 1;
+      if (v->kind == PB_SPLINE) end[k] = v->df;
+    }
+    *held = true;
+  }
+  return PB_OK;
+}
+
+// NULL when out of memory.
+static const char *column_name(pb_arena *arena, const pb_term *term, const int64_t *index) {
+  const char *name = "";
+  for (int k = 0; name && k < term->degree; k++) {
+    const pb_variable *v = term->variables[k];
+    char number[16] = "";
+    if (v->df > 1) (void)snprintf(number, sizeof number, "%d", (int)index[k] + 1);
+    name = pb_arena_print(arena, "%s%s%s%s", name, k ? ":" : "", v->name,
+                          v->kind == PB_FACTOR ? v->labels[index[k]] : number);
+  }
+  return name;
+}
+
+// A product that any matrix already has is not computed again. -1 when out of memory.
+static int64_t product_vector(pb_design_state *state, const pb_product *like) {
+  if (like->part_count == 1 && isnan(like->parts[0].level)) return like->parts[0].vector;
+  pb_product *product =
+      pb_set_record(&state->products, like->parts, (size_t)like->part_count * sizeof(pb_part));
+  if (!product) return -1;
+  if (!product->name) {
+    *product = *like;
+    product->vector = pb_source_reserve(&state->source, 1);
+    product->next = state->first_product;
+    state->first_product = product;
+  }
+  return product->vector;
+}
+
+static pb_status add_column(builder *b, const pb_term *term, const int64_t *index) {
+  pb_design_state *state = b->state;
+  if (b->count > PB_MAX_COLUMNS) {
+    return PB_FAIL(state->error, PB_BAD_INPUT,
+                   "%s expands to over %d columns; use fewer columns, levels or interactions",
+                   b->option, PB_MAX_COLUMNS);
+  }
+  pb_product product = {.name = column_name(&state->arena, term, index),
+                        .part_count = term->degree};
+  for (int k = 0; k < term->degree; k++) {
+    const pb_variable *v = term->variables[k];
+    const int64_t vector = v->vector[b->flipped];
+    product.parts[k] = v->kind == PB_FACTOR ? (pb_part){vector, v->levels[index[k]]}
+                                            : (pb_part){vector + index[k], NAN};
+  }
+  const int64_t vector = product.name ? product_vector(state, &product) : -1;
+  if (vector < 0) return PB_OUT_OF_MEMORY(state->error);
+  b->names[b->count] = product.name;
+  b->vectors[b->count++] = vector;
+  return PB_OK;
+}
+
+// The first variable's columns vary fastest.
+static pb_status add_term(builder *b, const pb_term *term) {
+  int64_t first[PB_MAX_DEGREE] = {0};
+  int64_t end[PB_MAX_DEGREE] = {0};
+  int64_t index[PB_MAX_DEGREE];
+  PB_TRY(find_spans(b, term, first, end));
+  memcpy(index, first, sizeof index);
+  for (int k = 0; k < term->degree; k++) {
+    if (end[k] == 0) return PB_OK;  // a factor that is always missing, which the census reports
+  }
+  for (int k = 0; k < term->degree;) {
+    PB_TRY(add_column(b, term, index));
+    for (k = 0; k < term->degree && ++index[k] == end[k]; k++) index[k] = first[k];
+  }
+  return PB_OK;
+}
+
+// The design's matrix with the builder's columns, which is added if there is none yet.
+static int keep(const builder *b, pb_design *design) {
+  const int64_t **vectors = b->state->matrix_vectors;
+  for (int m = 0; m < design->matrix_count; m++) {
+    if (design->matrices[m].column_count == b->count &&
+        memcmp(vectors[m], b->vectors, (size_t)b->count * sizeof(int64_t)) == 0) {
+      return m;
+    }
+  }
+  design->matrices[design->matrix_count] = (pb_matrix){b->count, b->names};
+  vectors[design->matrix_count] = b->vectors;
+  return design->matrix_count++;
+}
+
+static pb_status expand(pb_design_state *state, pb_design *design, pb_use use) {
+  const pb_formula *formula = &state->formulas[use != PB_USE_PROPENSITY];
+  builder b = {
+      .state = state,
+      .option = formula->option,
+      .flipped = use == PB_USE_COUNTERFACTUAL,
+      .margins = {.arena = &state->arena, .record_size = sizeof(bool)},
+      .count = 1,
+      .names = PB_NEW(&state->arena, const char *, PB_MAX_COLUMNS + 1),
+      .vectors = PB_NEW(&state->arena, int64_t, PB_MAX_COLUMNS + 1),
+  };
+  if (!b.names || !b.vectors) return PB_OUT_OF_MEMORY(state->error);
+  b.names[0] = "(Intercept)";
+  b.vectors[0] = state->intercept_vector;
+  for (int64_t i = 0; i < formula->terms.count; i++) PB_TRY(add_term(&b, formula->terms.items[i]));
+  design->matrix_of[use] = keep(&b, design);
+  return PB_OK;
+}
+
+pb_status pb_matrices_expand(pb_design_state *state, pb_design *design) {
+  state->products = (pb_set){.arena = &state->arena, .record_size = sizeof(pb_product)};
+  state->intercept_vector = pb_source_reserve(&state->source, 1);
+  for (pb_use use = PB_USE_PROPENSITY; use < PB_USES; use++) PB_TRY(expand(state, design, use));
+  return PB_OK;
+}
