@@ -1,0 +1,1 @@
+paribus_test(design SOURCES design_test.cc USES pb_design)

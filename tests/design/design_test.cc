@@ -1,0 +1,372 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+#include <vector>
+
+#include "tests/support/scratch.h"
+
+extern "C" {
+#include "host/design/design.h"
+#include "host/design/quantiles.h"
+#include "host/design/spline.h"
+}
+
+namespace {
+
+using std::string;
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pointwise;
+using Numbers = std::vector<double>;
+using Settings = std::map<string, string>;
+
+// Everything that a design gives for a CSV text, whose roles default to t and y.
+struct Built {
+  Built(const string &csv, Settings settings) {
+    settings.insert({{"treatment", "t"}, {"outcome", "y"}});
+    const Scratch scratch;
+    pb_options *options = pb_options_new();
+    pb_table *table = nullptr;
+    pb_design *design = nullptr;
+    for (const auto &[name, value] : settings) {
+      EXPECT_EQ(pb_options_set(options, name.c_str(), value.c_str(), &error), PB_OK) << name;
+    }
+    status = pb_table_open(scratch.Write("data.csv", csv).c_str(), options, &table, &error);
+    if (status == PB_OK) status = pb_design_open(table, options, &design, &error);
+    if (status == PB_OK) status = pb_design_prepare(design, 0, design->rows, &error);
+    if (status == PB_OK) Sweep(design);
+    if (status == PB_OK) Describe(design);
+    pb_design_close(design);
+    if (table != nullptr) pb_table_close(table);
+    pb_options_free(options);
+  }
+
+  // From the last block to the first, since any order must do.
+  void Sweep(pb_design *design) {
+    pb_evaluator *evaluator = pb_evaluator_new(design);
+    outcomes.resize(design->outcome_count);
+    for (int64_t block = (design->rows - 1) / PB_BLOCK_ROWS; block >= 0; block--) {
+      pb_design_rows rows;
+      status = pb_design_evaluate(evaluator, block, true, &rows, &error);
+      if (status != PB_OK) break;
+      const auto add = [&](Numbers &all, auto *part) {
+        all.insert(all.begin(), part, part + rows.count);
+      };
+      add(arm, rows.arm);
+      for (size_t k = 0; k < outcomes.size(); k++) add(outcomes[k], rows.outcomes[k]);
+      for (int use = 0; use < PB_USES; use++) {
+        const int m = design->matrix_of[use];
+        for (int64_t j = 0; j < design->matrices[m].column_count; j++) {
+          add(columns[use][design->matrices[m].names[j]], rows.columns[m][j]);
+        }
+      }
+    }
+    pb_evaluator_free(evaluator);
+  }
+
+  void Describe(pb_design *design) {
+    for (int use = 0; use < PB_USES; use++) {
+      matrix_of.push_back(design->matrix_of[use]);
+      const pb_matrix &matrix = design->matrices[matrix_of.back()];
+      for (int64_t j = 1; j < matrix.column_count; j++) {
+        names[use] += string(j > 1 ? " " : "") + matrix.names[j];
+      }
+    }
+    pb_census census;
+    status = pb_design_census(design, &census, &error);
+    if (status != PB_OK) return;
+    hash = census.hash;
+    for (int64_t k = 0; k < design->outcome_count; k++) {
+      families.push_back(design->outcomes[k].family);
+      groups.push_back(design->outcomes[k].row_group);
+      used.insert(used.end(), census.rows_used[k], census.rows_used[k] + PB_ARMS);
+    }
+    for (int64_t i = 0; i < census.missing_count; i++) {
+      missing.push_back(census.missing[i].column + std::to_string(census.missing[i].rows));
+    }
+  }
+
+  pb_status status;
+  pb_error error = {};
+  string names[PB_USES], hash;
+  std::map<string, Numbers> columns[PB_USES];
+  Numbers arm;
+  std::vector<Numbers> outcomes;
+  std::vector<int64_t> matrix_of, families, groups, used;
+  std::vector<string> missing;
+};
+
+void ExpectRefusal(const Built &built, const string &words, pb_status status = PB_BAD_INPUT) {
+  EXPECT_EQ(built.status, status) << words;
+  EXPECT_THAT(built.error.message, HasSubstr(words));
+}
+
+string Rows(const string &header, int count, const std::function<string(int)> &cells) {
+  string csv = "t,y," + header + "\n";
+  for (int i = 0; i < count; i++) csv += (i % 2 ? "1," : "0,") + ("2.5," + cells(i)) + "\n";
+  return csv;
+}
+
+const char *const kSmall =
+    "t,y,a,b,f,g,odd name\n"
+    "0,1.5,1,2,p,u,10\n1,2.5,2,0,q,v,2\n0,3.5,3,-1,r,u,10\n1,4.5,4,5,p,v,2\n";
+
+Built Small(const string &terms) {
+  return {kSmall, {{"covariates", terms}}};
+}
+
+TEST(Formula, NamesAndOrdersColumnsAsR) {
+  const Settings cases = {
+      {"1", ""},
+      {"~ b, a + b", "b a"},
+      {"a:b + f + a", "fq fr a a:b"},
+      {"b + a:b", "b b:a"},
+      {"a*b - a", "b a:b"},
+      {"(a + b + g)^2", "a b gv a:b a:gv b:gv"},
+      {"a*b*g", "a b gv a:b a:gv b:gv a:b:gv"},
+      {"a*b:g", "a b:gu b:gv a:b:gu a:b:gv"},
+      {"f*g", "fq fr gv fq:gv fr:gv"},
+      {"f:g", "fp:gu fq:gu fr:gu fp:gv fq:gv fr:gv"},
+      {"f + f:g", "fq fr fp:gv fq:gv fr:gv"},
+      {"a:b + a:f", "a:b a:fq a:fr"},
+      {". - f", "a b gv `odd name`"},
+      {"factor(`odd name`)", "factor(`odd name`)10"},
+      {"I(a>2)+log(a+1)+I(-a/2*b^2)", "I(a > 2)TRUE log(a + 1) I(-a/2 * b^2)"},
+      {"ns(a,df=2):g", "ns(a, df = 2)1:gu ns(a, df = 2)2:gu ns(a, df = 2)1:gv ns(a, df = 2)2:gv"},
+  };
+  for (const auto &[terms, names] : cases) {
+    const Built built = Small(terms);
+    ASSERT_EQ(built.status, PB_OK) << terms << ": " << built.error.message;
+    EXPECT_EQ(built.names[0], names) << terms;
+    EXPECT_THAT(built.matrix_of, ElementsAre(0, 0, 0));
+  }
+}
+
+TEST(Formula, ComputesWithRsPrecedence) {
+  const std::map<string, Numbers> cases = {
+      {"I(-a^2)", {-1, -4, -9, -16}},
+      {"I(2^-a^1)", {0.5, 0.25, 0.125, 0.0625}},
+      {"I(a - b - 1)", {-2, 1, 3, -2}},
+      {"I(1 + a/2 * b^3)", {5, 1, -0.5, 251}},
+      {"I(a == 1 | a > 2 & !b < 0)", {1, 0, 0, 1}},
+      {"I((f != 'p') * abs(b))", {0, 0, 1, 0}},
+      {"I(\"u\" == g)", {1, 0, 1, 0}},
+      {"a:b", {2, 0, -3, 20}},
+      {"a + a:g - a + C(`odd name`) - a:g", {1, 0, 1, 0}},
+  };
+  for (const auto &[terms, values] : cases) {
+    Built built = Small(terms);
+    ASSERT_EQ(built.status, PB_OK) << terms << ": " << built.error.message;
+    EXPECT_EQ(built.columns[0][built.names[0]], values) << terms;
+    EXPECT_EQ(built.columns[0]["(Intercept)"], Numbers(4, 1));
+  }
+}
+
+TEST(Formula, RefusesWithTheReason) {
+  const Settings cases = {
+      {"a - 1", "intercept"},
+      {"0 + a", "intercept"},
+      {"a + a^2", "I(x^2)"},
+      {"a/b", "inside I()"},
+      {"y ~ a", "right of ~"},
+      {"odd name", "odd"},
+      {"a +", "at its end"},
+      {"(a", "expected )"},
+      {"`a", "never closed"},
+      {"poly(a, 2)", "no such function"},
+      {"ns(a, 31)", "from 1 to 30"},
+      {"log(f)", "'f' is text"},
+      {"I(f == 'z')", "\"p\", \"q\", \"r\""},
+      {"I(a == 'p')", "text column"},
+      {"I(1 < a < 3)", "do not chain"},
+      {"a + I(y > 2)", "outcome 'y'"},
+      {"a:t", "treatment 't'"},
+      {"log(b)", "line 3: the term 'log(b)' is infinite"},
+      {"I(sqrt(b) > 1)", "line 4"},
+      {"I(a * 1e60):I(b * 1e60)", "over 1e100"},
+      {string(5000, '(') + "a", "nested"},
+      {"I(" + string(5000, '-') + "a)", "nested"},
+  };
+  for (const auto &[terms, words] : cases) ExpectRefusal(Small(terms), words);
+}
+
+TEST(Formula, RandomTextGivesADesignOrAMessage) {
+  const std::vector<string> words = {"a", "b",  "f", "g", "t",   ".",    "1",   "2",       "+",
+                                     "-", "*",  ":", "^", "(",   ")",    "I(",  "factor(", "ns(",
+                                     ",", "==", "!", "`", "'p'", "log(", "+a+", ")"};
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 1000; trial++) {
+    string terms;
+    for (int i = 0; i <= trial % 7; i++) terms += words[random() % words.size()] + " ";
+    const Built built = Small(terms);
+    EXPECT_EQ(built.status, built.error.message[0] ? PB_BAD_INPUT : PB_OK) << terms;
+  }
+}
+
+TEST(Formula, WideTablesWorkUpToTheLimits) {
+  string header = "x0";
+  string cells = "1";
+  for (int j = 1; j < 1000; j++) {
+    header += ",x" + std::to_string(j);
+    cells += ",1";
+  }
+  const string csv = Rows(header, 4, [&](int) { return cells; });
+  EXPECT_EQ(Built(csv, {{"covariates", ". * x0"}}).columns[0].size(), 2000U);
+  ExpectRefusal({csv, {{"covariates", ".^2"}}}, "too many terms");
+  ExpectRefusal({csv, {{"covariates", ".:(x0+x1+x2+x3+x4+x5+x6+x7+x8+x9+x10)"}}}, "over 10000");
+}
+
+TEST(Formula, RefusesIds) {
+  const string csv = Rows("seqn,cost", 300, [](int i) {
+    return std::to_string(i * 7 % 300) + "," + std::to_string(i * 7 % 300 * 3000017);
+  });
+  ExpectRefusal({csv, {{"covariates", "."}}}, ". - seqn");
+  ExpectRefusal({csv, {{"covariates", "factor(seqn)"}}}, "factor(seqn) has 300 levels");
+  EXPECT_EQ(Built(csv, {{"covariates", ". - seqn"}}).names[0], "cost");
+  EXPECT_EQ(Built(csv, {{"covariates", ". + seqn"}}).names[0], "seqn cost");
+}
+
+TEST(Models, PooledHoldsTheTreatmentOnceAndFlipsIt) {
+  for (const string own : {"", " + t"}) {
+    Built built(kSmall,
+                {{"outcome-model", "pooled"}, {"outcome-terms", "a + a:t + I(t * b)" + own}});
+    EXPECT_EQ(built.names[PB_USE_PROPENSITY], "a");
+    EXPECT_EQ(built.names[PB_USE_OUTCOME], "t a I(t * b) a:t");
+    EXPECT_THAT(built.columns[PB_USE_OUTCOME]["a:t"], ElementsAre(0, 2, 0, 4));
+    EXPECT_THAT(built.columns[PB_USE_COUNTERFACTUAL]["t"], ElementsAre(1, 0, 1, 0));
+    EXPECT_THAT(built.columns[PB_USE_COUNTERFACTUAL]["a:t"], ElementsAre(1, 0, 3, 0));
+    EXPECT_THAT(built.columns[PB_USE_COUNTERFACTUAL]["I(t * b)"], ElementsAre(2, 0, -1, 0));
+  }
+  Built text(kSmall, {{"treatment", "g"},
+                      {"treated", "u"},
+                      {"outcome-model", "pooled"},
+                      {"outcome-terms", "factor(g) * a + I(b * (g == 'u'))"}});
+  EXPECT_EQ(text.names[PB_USE_OUTCOME], "gu a I(b * (g == \"u\")) gu:a");
+  EXPECT_THAT(text.columns[PB_USE_COUNTERFACTUAL]["gu:a"], ElementsAre(0, 2, 0, 4));
+  EXPECT_THAT(text.columns[PB_USE_OUTCOME]["I(b * (g == \"u\"))"], ElementsAre(2, 0, -1, 0));
+}
+
+TEST(Models, ShareAMatrixWhereTheyCan) {
+  Settings settings = {{"covariates", "a"}, {"outcome-terms", "a + b"}};
+  EXPECT_THAT(Built(kSmall, settings).matrix_of, ElementsAre(0, 1, 1));
+  settings["estimator"] = "crude,ipw";
+  EXPECT_THAT(Built(kSmall, settings).matrix_of, ElementsAre(0, 0, 0));
+}
+
+const char *const kRoles =
+    "t,y,word,dose,arm,one,state\n"
+    "0,0,No,1,a,1,dead\n1,1,YES,2,b,1,alive\n0,1,no,1,c,1,alive\n1,0,yes,2,a,1,alive\n";
+
+TEST(Roles, CodesTheTreatment) {
+  EXPECT_THAT(Built(kRoles, {{"treatment", "word"}}).arm, ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(Built(kRoles, {{"treated", "0"}}).arm, ElementsAre(1, 0, 1, 0));
+  EXPECT_THAT(Built(kRoles, {{"treatment", "dose"}, {"treated", "1"}}).arm,
+              ElementsAre(1, 0, 1, 0));
+  ExpectRefusal({kRoles, {{"treatment", "dose"}}}, "\"1\", \"2\"; give one of them as --treated");
+  ExpectRefusal({kRoles, {{"treatment", "arm"}}}, "exactly two");
+  ExpectRefusal({kRoles, {{"treatment", "one"}}}, "one arm is empty", PB_NOT_ESTIMABLE);
+  ExpectRefusal({kRoles, {{"treatment", "state"}, {"treated", "dead"}}}, "only one",
+                PB_NOT_ESTIMABLE);
+}
+
+TEST(Roles, CodesTheOutcomes) {
+  const Built built(kRoles, {{"outcome", "y, `word`,dose,state"}, {"event", "dead"}});
+  EXPECT_THAT(built.families, ElementsAre(PB_BINOMIAL, PB_BINOMIAL, PB_GAUSSIAN, PB_BINOMIAL));
+  EXPECT_THAT(built.outcomes, ElementsAre(Numbers{0, 1, 1, 0}, Numbers{0, 1, 0, 1},
+                                          Numbers{1, 2, 1, 2}, Numbers{1, 0, 0, 0}));
+  ExpectRefusal({kRoles, {{"outcome", "state"}}}, "--event");
+  ExpectRefusal({kRoles, {{"event", "dead"}}}, "--event");
+  ExpectRefusal({kRoles, {{"outcome", "dose"}, {"family", "binomial"}}}, "--event");
+  ExpectRefusal({kRoles, {{"outcome", "arm"}}}, "two levels");
+  ExpectRefusal({kRoles, {{"outcome", "y,t"}}}, "both the treatment and an outcome");
+}
+
+TEST(Missing, DropsAndCountsRows) {
+  const string csv =
+      "t,y,z,w,x,v\n0,1,1,1,1,1\n1,2,2,2,1,1\n0,3,3,3,1,1\n1,4,4,4,1,1\n"
+      "0,,5,,1,1\n1,,,,1,inf\n1,inf,7,7,,inf\n";
+  Settings settings = {{"outcome", "y,z,w"}, {"covariates", "x + v"}};
+  ExpectRefusal({csv, settings}, "'y' in 2, 'x' in 1");
+  settings["missing"] = "drop";
+  const Built built(csv, settings);
+  EXPECT_THAT(built.arm, ElementsAre(0, 1, 0, 1, 0, PB_ROW_DROPPED, PB_ROW_DROPPED));
+  EXPECT_THAT(built.used, ElementsAre(2, 2, 3, 2, 2, 2));
+  EXPECT_THAT(built.groups, ElementsAre(0, 1, 0));
+  EXPECT_THAT(built.missing, ElementsAre("w2", "y2", "x1", "z1"));
+  settings["covariates"] = "v";
+  ExpectRefusal({csv, settings}, "line 8: the column 'y' is infinite");
+}
+
+TEST(Census, SeesTheLastBlockAndIgnoresSpelling) {
+  constexpr int kRows = 9 * PB_BLOCK_ROWS + 1;
+  const auto build = [](const string &zero, const string &last, const string &threads) {
+    return Built(Rows("x", kRows, [&](int i) { return i == kRows - 1 ? last : zero; }),
+                 {{"covariates", "factor(x)"}, {"threads", threads}});
+  };
+  Built built = build("0", "7", "1");
+  Numbers expected(kRows);
+  expected.back() = 1;
+  EXPECT_EQ(built.columns[0]["factor(x)7"], expected);
+  EXPECT_EQ(built.hash, build("-0.0", "7e0", "2").hash);
+  EXPECT_NE(built.hash, build("0", "8", "1").hash);
+}
+
+TEST(Splines, QuantilesEqualThoseOfASort) {
+  std::mt19937 random(2);
+  std::normal_distribution<double> normal;
+  for (int trial = 0; trial < 40; trial++) {
+    Numbers values(1 + random() % (trial % 4 ? 5000 : 6));
+    for (double &v : values) {
+      v = trial % 3 ? std::exp(trial * normal(random) / 2) : std::round(3 * normal(random));
+    }
+    const int parts = 1 + trial % 9;
+    pb_arena arena = {};
+    pb_quantiles *quantiles = pb_quantiles_new(parts, &arena);
+    Numbers found(parts + 1);
+    const Numbers skipped = {NAN, INFINITY};
+    do {
+      pb_quantiles_add(quantiles, values.data(), values.size());
+      pb_quantiles_add(quantiles, skipped.data(), 2);
+    } while (!pb_quantiles_finish(quantiles, found.data()));
+    pb_arena_free(&arena);
+    std::sort(values.begin(), values.end());
+    for (int k = 0; k <= parts; k++) {
+      const double place = (values.size() - 1.0) * k / parts;
+      const double below = values[std::floor(place)];
+      const double above = values[std::ceil(place)];
+      EXPECT_NEAR(found[k], below + std::fmod(place, 1) * (above - below),
+                  1e-11 * (std::abs(above) + std::abs(below)));
+    }
+  }
+}
+
+TEST(Splines, EqualRsAtAnyOrigin) {
+  // R: splines::ns((0:9)^2, 3)[c(2, 6, 10), ]
+  const std::vector<Numbers> expected = {{-0.020282450537, 0.121521456953, -0.155038759690},
+                                         {0.052833441659, 0.576507251094, 0.403100775194},
+                                         {-0.032512887175, -0.336765181145, 0.751937984496}};
+  for (const int origin : {0, 1900, 2000000000}) {
+    Built built(Rows("x", 10, [&](int i) { return std::to_string(origin + i * i); }),
+                {{"covariates", "ns(x, 3)"}});
+    for (int j = 0; j < 3; j++) {
+      const Numbers &column = built.columns[0].at("ns(x, 3)" + std::to_string(j + 1));
+      EXPECT_THAT((Numbers{column[1], column[5], column[9]}),
+                  Pointwise(DoubleNear(1e-11), expected[j]));
+    }
+  }
+}
+
+TEST(Splines, MoveKnotsOffTheBoundary) {
+  pb_spline spline;
+  ASSERT_TRUE(pb_spline_make(&spline, 4, Numbers{0, 0, 8, 24, 24}.data()));
+  EXPECT_THAT(Numbers(spline.knots + 3, spline.knots + 8), ElementsAre(0, 1, 8, 22, 24));
+  ExpectRefusal({kRoles, {{"covariates", "ns(one, 2)"}}}, "no knot");
+}
+
+}  // namespace
