@@ -99,7 +99,7 @@ pb_status pb_design_open(pb_table *table, const pb_options *options, pb_design *
 
 void pb_design_close(pb_design *design) {
   if (!design) return;
-  if (design->state->source.scan) pb_scan_close(design->state->source.scan);
+  pb_scan_close(design->state->source.scan);
   pb_arena_free(&design->state->arena);
 }
 

@@ -87,7 +87,7 @@ static void apply(const pb_step *step, const double *a, const double *b, int64_t
 
 const double *pb_block_compute(const pb_block *block, const pb_expression *expression) {
   // Within one nesting, each of the six infix precedences can leave an operand waiting.
-  const double *stack[6 * (PB_MAX_NESTING + 1) + 2];
+  const double *stack[6 * (PB_MAX_NESTING + 1) + 2] = {block->vectors};
   const pb_source *source = block->source;
   for (int i = 0; i <= expression->depth; i++) stack[i] = block->vectors;
   for (int64_t i = 0; i < expression->count; i++) {

@@ -154,7 +154,7 @@ static pb_status answer(task **tasks, int64_t count, pb_table *table, const pb_o
     status = begin_sweep(&s, table, options, error);
     if (status == PB_OK) status = run_sweep(&s, error);
     count = s.task_count;
-    if (s.source.scan) pb_scan_close(s.source.scan);
+    pb_scan_close(s.source.scan);
     pb_arena_free(&s.arena);
   }
   return status;

@@ -1,1 +1,1 @@
-paribus_test(design SOURCES design_test.cc USES pb_design)
+paribus_test(design SOURCES design_test.cc USES pb_design HDF5::HDF5)

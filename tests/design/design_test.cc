@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <hdf5.h>
 
 #include <algorithm>
 #include <cmath>
@@ -26,9 +27,9 @@ using testing::Pointwise;
 using Numbers = std::vector<double>;
 using Settings = std::map<string, string>;
 
-// Everything that a design gives for a CSV text, whose roles default to t and y.
+// Everything that a design gives for a file's bytes, whose roles default to t and y.
 struct Built {
-  Built(const string &csv, Settings settings) {
+  Built(const string &bytes, Settings settings) {
     settings.insert({{"treatment", "t"}, {"outcome", "y"}});
     const Scratch scratch;
     pb_options *options = pb_options_new();
@@ -37,13 +38,13 @@ struct Built {
     for (const auto &[name, value] : settings) {
       EXPECT_EQ(pb_options_set(options, name.c_str(), value.c_str(), &error), PB_OK) << name;
     }
-    status = pb_table_open(scratch.Write("data.csv", csv).c_str(), options, &table, &error);
+    status = pb_table_open(scratch.Write("data", bytes).c_str(), options, &table, &error);
     if (status == PB_OK) status = pb_design_open(table, options, &design, &error);
     if (status == PB_OK) status = pb_design_prepare(design, 0, design->rows, &error);
     if (status == PB_OK) Sweep(design);
     if (status == PB_OK) Describe(design);
     pb_design_close(design);
-    if (table != nullptr) pb_table_close(table);
+    pb_table_close(table);
     pb_options_free(options);
   }
 
@@ -315,6 +316,40 @@ TEST(Census, SeesTheLastBlockAndIgnoresSpelling) {
   EXPECT_EQ(built.columns[0]["factor(x)7"], expected);
   EXPECT_EQ(built.hash, build("-0.0", "7e0", "2").hash);
   EXPECT_NE(built.hash, build("0", "8", "1").hash);
+}
+
+// The bytes of an HDF5 file with t, y and a matrix X of two columns.
+string MatrixFile() {
+  const Scratch scratch;
+  const hid_t file = H5Fcreate(scratch.Path("x").c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  const std::map<string, Numbers> datasets = {
+      {"t", {0, 1, 0, 1, 0}}, {"y", {1, 2, 3, 4, -NAN}}, {"X", {1, 2, 3, 4, 5, 6, 7, 8, 9, 9}}};
+  for (const auto &[name, cells] : datasets) {
+    const hsize_t shape[] = {5, 2};
+    const hid_t space = H5Screate_simple(cells.size() / 5, shape, nullptr);
+    const hid_t set = H5Dcreate2(file, name.c_str(), H5T_IEEE_F32LE, space, H5P_DEFAULT,
+                                 H5P_DEFAULT, H5P_DEFAULT);
+    H5Dwrite(set, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, cells.data());
+    H5Dclose(set);
+    H5Sclose(space);
+  }
+  H5Fclose(file);
+  std::ifstream in(scratch.Path("x"), std::ios::binary);
+  return {std::istreambuf_iterator<char>(in), {}};
+}
+
+TEST(Blocks, MeanTheirColumnsAndHashAsCsvDoes) {
+  const string file = MatrixFile();
+  const Built built(file, {{"covariates", "X"}});
+  ASSERT_EQ(built.status, PB_OK) << built.error.message;
+  EXPECT_EQ(built.names[0], "X1 X2");
+  const string csv = "X2,y,X1,t\n2,1,1,0\n4,2,3,1\n6,3,5,0\n8,4,7,1\n9,NA,9,0\n";
+  EXPECT_EQ(built.hash, Built(csv, {{"covariates", "."}}).hash);
+  EXPECT_EQ(Built(file, {{"covariates", "(X)^2 - X1"}}).names[0], "X2 X1:X2");
+  EXPECT_EQ(Built(file, {{"outcome", "X"}}).outcomes.size(), 2U);
+  ExpectRefusal({file, {{"outcome", "X2"}, {"covariates", "X"}}}, "outcome 'X2'");
+  ExpectRefusal({file, {{"covariates", "log(X)"}}}, "single columns");
+  ExpectRefusal({file, {{"covariates", "X^2"}}}, "I(x^2)");
 }
 
 TEST(Splines, QuantilesEqualThoseOfASort) {
