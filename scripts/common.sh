@@ -26,7 +26,8 @@ install_python_packages() {
 configure() {
   install_packages cmake ninja-build g++ libhdf5-dev libopenblas-openmp-dev librandom123-dev \
     libdeflate-dev libxxhash-dev libcsv-dev libjansson-dev liblzf-dev libgtest-dev libgmock-dev
-  CMAKE_GENERATOR=Ninja cmake -S . -B "$@"
+  # Without extensions CMake spells out the C++ standard, which clang-tidy needs.
+  CMAKE_GENERATOR=Ninja cmake -S . -DCMAKE_CXX_EXTENSIONS=OFF -B "$@"
 }
 
 # build FOLDER [TARGET]

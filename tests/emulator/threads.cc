@@ -51,7 +51,10 @@ struct Scheduler {
   Thread *running = nullptr;
   Fibre host{};
   std::vector<Fibre *> idle;
-} scheduler;
+};
+
+// Never destroyed, like the fibres that it keeps.
+Scheduler &scheduler = *new Scheduler;
 
 dim3 position(uint64_t number, dim3 extent) {
   return dim3(number % extent.x, number / extent.x % extent.y, number / extent.x / extent.y);
