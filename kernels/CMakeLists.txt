@@ -1,1 +1,2 @@
 paribus_part(base SOURCES base/arena.c)
+add_subdirectory(cpu)

@@ -8,6 +8,11 @@
 // Changes whenever a seed would give other weights.
 enum { PB_WEIGHT_STREAM_VERSION = 1 };
 
+// How many of a multinomial replicate's `table_rows` draws fall in each of `count` ranges of
+// PB_RANGE_ROWS rows, from range `first`.
+void pb_split_draws(uint64_t seed, int64_t table_rows, int64_t replicate, int64_t first,
+                    int64_t count, uint16_t *draws);
+
 // The weights that replicate `replicate` (from 0) gives to the rows of one block of a table of
 // `table_rows` rows. `weights` is [PB_BLOCK_ROWS].
 void pb_block_weights(pb_scheme scheme, uint64_t seed, int64_t table_rows, int64_t replicate,

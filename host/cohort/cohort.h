@@ -1,0 +1,56 @@
+// A design's blocks together with the back end that runs passes over them.
+#ifndef PB_COHORT_COHORT_H
+#define PB_COHORT_COHORT_H
+
+#include "host/cohort/store.h"
+#include "kernels/backend.h"
+
+// How the memory cap is shared out; see host/effect/budget.h.
+typedef struct pb_budget {
+  int threads;
+  int64_t batch_blocks;
+  int64_t keep_bytes;  // for blocks that stay in memory
+  int64_t wave_bytes;  // for the replicates under way
+} pb_budget;
+
+typedef struct pb_opened {
+  const pb_backend *backend;
+  pb_device *device;
+} pb_opened;
+
+typedef struct pb_cohort {
+  const pb_options *options;
+  pb_design *design;
+  pb_budget budget;
+  pb_store *store;
+  pb_census census;
+  pb_opened cpu;
+  pb_opened gpu;  // zero when the passes run on the CPU
+
+  // Each pass moves the stage's progress from `progress` to `progress_goal`.
+  const char *stage;
+  double progress;
+  double progress_goal;
+} pb_cohort;
+
+static inline const pb_opened *pb_cohort_runner(const pb_cohort *cohort) {
+  return cohort->gpu.device ? &cohort->gpu : &cohort->cpu;
+}
+
+// --device cuda, or --device auto with a job that is large enough.
+bool pb_wants_gpu(const pb_design *design, const pb_options *options);
+
+// Opens the device while it reads the table. `cuda` is the back end for --device cuda, or NULL to
+// load the module. Close the cohort even after a failure.
+pb_status pb_cohort_open(pb_cohort *cohort, pb_design *design, const pb_options *options,
+                         const pb_budget *budget, const pb_backend *cuda, pb_error *error);
+void pb_cohort_close(pb_cohort *cohort);
+
+// A pass over this cohort's designs, with no jobs yet.
+pb_pass pb_cohort_pass(const pb_cohort *cohort, pb_pass_kind kind, const pb_basis *bases);
+
+// Runs `pass`. If `shadow` is given, the CPU runs it on each batch while the device works.
+pb_status pb_cohort_run(pb_cohort *cohort, const pb_pass *pass, const pb_pass *shadow,
+                        pb_error *error);
+
+#endif

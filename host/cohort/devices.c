@@ -1,0 +1,52 @@
+#include "host/cohort/devices.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "host/system/machine.h"
+#include "kernels/base/status.h"
+
+pb_status pb_load_cuda(const pb_backend **backend, pb_error *error) {
+#ifdef PB_WITH_CUDA
+  void *module = dlopen("$ORIGIN/libparibus-cuda.so", RTLD_NOW | RTLD_LOCAL);
+  void *symbol = module ? dlsym(module, PB_CUDA_ENTRY) : NULL;
+  if (!symbol) {
+    return PB_FAIL(error, PB_NO_RESOURCE,
+                   "the CUDA module cannot be loaded (%s); it needs cuBLAS on the library path",
+                   dlerror());
+  }
+  const pb_backend *(*entry)(void) = NULL;
+  memcpy(&entry, &symbol, sizeof entry);
+  *backend = entry();
+  return PB_OK;
+#else
+  (void)backend;
+  return PB_FAIL(error, PB_NO_RESOURCE,
+                 "this build has no CUDA module; build again with nvcc on the PATH");
+#endif
+}
+
+static void list_cuda_devices(FILE *out) {
+  const pb_backend *cuda = NULL;
+  pb_error text;
+  int device = 0;
+  if (pb_load_cuda(&cuda, &text) == PB_OK) {
+    for (; cuda->describe(device, &text) == PB_OK; device++) {
+      (void)fprintf(out, "cuda:%-3d %s\n", device, text.message);
+    }
+  }
+  if (device == 0) (void)fprintf(out, "cuda     not available: %s\n", text.message);
+}
+
+pb_status pb_devices(char **text, pb_error *error) {
+  const pb_options defaults = {0};
+  pb_error cpu;
+  PB_TRY(pb_cpu_backend()->describe(0, &cpu));
+  size_t size = 0;
+  FILE *out = open_memstream(text, &size);
+  if (!out) return PB_OUT_OF_MEMORY(error);
+  (void)fprintf(out, "cpu      %s, %d threads, %.1f GiB\n", cpu.message,
+                pb_threads_allowed(&defaults), (double)pb_memory_allowed(&defaults) / 0x1p30);
+  list_cuda_devices(out);
+  return fclose(out) == 0 ? PB_OK : PB_OUT_OF_MEMORY(error);
+}

@@ -1,0 +1,172 @@
+#include "host/cohort/pack.h"
+
+#include "kernels/base/clones.h"
+
+enum {
+  ALIGNMENT = 64,
+  // A non-zero of a sparse column costs the bootstrap about as much as this many dense cells.
+  SPARSE_COST = 4,
+};
+
+#define BLOCK_ARRAY(type, block, offset) ((type *)((char *)(block) + (offset)))
+
+pb_packer *pb_packer_new(const pb_design *design, pb_arena *arena) {
+  pb_packer *packer = PB_NEW(arena, pb_packer, 1);
+  if (!packer) return NULL;
+  packer->design = design;
+  for (int matrix = 0; matrix < design->matrix_count; matrix++) {
+    packer->is_dense[matrix] = PB_NEW(arena, bool, design->matrices[matrix].column_count);
+  }
+  return packer;
+}
+
+static int64_t reserve(pb_block *header, int64_t count, size_t size) {
+  const int64_t offset = pb_round_up(header->bytes, ALIGNMENT);
+  header->bytes = pb_round_up(offset + count * (int64_t)size, ALIGNMENT);
+  return offset;
+}
+
+static void reserve_rows(pb_block *header, const pb_design *design) {
+  header->bytes = sizeof *header;
+  header->positions = reserve(header, pb_block_rows(header), sizeof(uint16_t));
+  header->outcomes = reserve(header, design->outcome_count * pb_block_rows(header), sizeof(double));
+}
+
+static void reserve_panel(pb_block *header, pb_panel *panel, int64_t entries) {
+  const size_t value_size = panel->narrow ? sizeof(float) : sizeof(double);
+  panel->dense_columns = reserve(header, panel->dense_count, sizeof(int32_t));
+  panel->dense = reserve(header, panel->dense_count * pb_block_rows(header), value_size);
+  panel->row_starts = reserve(header, pb_block_rows(header) + 1, sizeof(int32_t));
+  panel->sparse_columns = reserve(header, entries, sizeof(int32_t));
+  panel->sparse = reserve(header, entries, value_size);
+}
+
+int64_t pb_largest_block_bytes(const pb_design *design) {
+  pb_block header = {.arm_start[PB_ARMS] = pb_min(design->rows, PB_BLOCK_ROWS)};
+  reserve_rows(&header, design);
+  for (int matrix = 0; matrix < design->matrix_count; matrix++) {
+    pb_panel panel = {.dense_count = design->matrices[matrix].column_count};
+    reserve_panel(&header, &panel, ALIGNMENT);
+  }
+  return header.bytes;
+}
+
+// Counts a column's non-zeros among the rows used, and clears `*narrow` unless all are floats.
+PB_CLONED static int64_t survey_column(const double *values, const int32_t *used, int64_t count,
+                                       int64_t *narrow) {
+  int32_t non_zeros = 0;
+  int32_t inexact = 0;
+  for (int64_t i = 0; i < count; i++) {
+    non_zeros += used[i] & (values[i] != 0);
+    inexact += used[i] & ((float)values[i] != values[i]);
+  }
+  if (inexact) *narrow = 0;
+  return non_zeros;
+}
+
+int64_t pb_plan_block(pb_packer *packer, const pb_design_rows *rows) {
+  const pb_design *design = packer->design;
+  pb_block *header = &packer->header;
+  packer->rows = rows;
+  *header = (pb_block){.index = rows->first_row / PB_BLOCK_ROWS};
+  int64_t count = 0;
+  for (int arm = 0; arm < PB_ARMS; arm++) {
+    for (int64_t i = 0; i < rows->count; i++) {
+      if (rows->arm[i] == arm) packer->order[count++] = (uint16_t)i;
+    }
+    header->arm_start[arm + 1] = count;
+  }
+  reserve_rows(header, design);
+
+  int32_t used[PB_BLOCK_ROWS];
+  for (int64_t i = 0; i < rows->count; i++) used[i] = rows->arm[i] != PB_ROW_DROPPED;
+  for (int matrix = 0; matrix < design->matrix_count; matrix++) {
+    pb_panel *panel = &header->panels[matrix];
+    panel->narrow = 1;
+    int64_t entries = 0;
+    for (int64_t column = 0; column < design->matrices[matrix].column_count; column++) {
+      const int64_t non_zeros =
+          survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
+      const bool is_dense = column == 0 || non_zeros * SPARSE_COST > count;
+      packer->is_dense[matrix][column] = is_dense;
+      panel->dense_count += is_dense;
+      entries += is_dense ? 0 : non_zeros;
+    }
+    reserve_panel(header, panel, entries);
+  }
+  return header->bytes;
+}
+
+static void gather(const pb_packer *packer, const double *from, bool narrow, void *array,
+                   int64_t slot) {
+  const int64_t count = pb_block_rows(&packer->header);
+  if (narrow) {
+    float *to = (float *)array + slot * count;
+    for (int64_t i = 0; i < count; i++) to[i] = (float)from[packer->order[i]];
+  } else {
+    double *to = (double *)array + slot * count;
+    for (int64_t i = 0; i < count; i++) to[i] = from[packer->order[i]];
+  }
+}
+
+static void pack_dense(const pb_packer *packer, int matrix, pb_block *block) {
+  const pb_panel *panel = &block->panels[matrix];
+  int64_t slot = 0;
+  for (int64_t column = 0; slot < panel->dense_count; column++) {
+    if (!packer->is_dense[matrix][column]) continue;
+    BLOCK_ARRAY(int32_t, block, panel->dense_columns)[slot] = (int32_t)column;
+    gather(packer, packer->rows->columns[matrix][column], panel->narrow,
+           BLOCK_ARRAY(char, block, panel->dense), slot++);
+  }
+}
+
+// Sets each row's start, and points its cursor there.
+PB_CLONED static void start_sparse_rows(pb_packer *packer, int matrix, int32_t *starts) {
+  const pb_design_rows *rows = packer->rows;
+  const int64_t count = rows->count;
+  int32_t *restrict cursors = memset(packer->cursors, 0, sizeof packer->cursors);
+  for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
+    if (packer->is_dense[matrix][column]) continue;
+    const double *values = rows->columns[matrix][column];
+    for (int64_t i = 0; i < count; i++) cursors[i] += values[i] != 0;
+  }
+  starts[0] = 0;
+  for (int64_t row = 0; row < pb_block_rows(&packer->header); row++) {
+    starts[row + 1] = starts[row] + cursors[packer->order[row]];
+    cursors[packer->order[row]] = starts[row];
+  }
+}
+
+static void pack_sparse(pb_packer *packer, int matrix, pb_block *block) {
+  const pb_panel *panel = &block->panels[matrix];
+  const pb_design_rows *rows = packer->rows;
+  start_sparse_rows(packer, matrix, BLOCK_ARRAY(int32_t, block, panel->row_starts));
+  for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
+    if (packer->is_dense[matrix][column]) continue;
+    const double *values = rows->columns[matrix][column];
+    for (int64_t i = 0; i < rows->count; i++) {
+      if (values[i] == 0 || rows->arm[i] == PB_ROW_DROPPED) continue;
+      const int32_t at = packer->cursors[i]++;
+      BLOCK_ARRAY(int32_t, block, panel->sparse_columns)[at] = (int32_t)column;
+      if (panel->narrow) {
+        BLOCK_ARRAY(float, block, panel->sparse)[at] = (float)values[i];
+      } else {
+        BLOCK_ARRAY(double, block, panel->sparse)[at] = values[i];
+      }
+    }
+  }
+}
+
+void pb_pack_block(pb_packer *packer, pb_block *block) {
+  *block = packer->header;
+  memcpy(BLOCK_ARRAY(char, block, block->positions), packer->order,
+         pb_block_rows(block) * sizeof(uint16_t));
+  for (int64_t outcome = 0; outcome < packer->design->outcome_count; outcome++) {
+    gather(packer, packer->rows->outcomes[outcome], false,
+           BLOCK_ARRAY(char, block, block->outcomes), outcome);
+  }
+  for (int matrix = 0; matrix < packer->design->matrix_count; matrix++) {
+    pack_dense(packer, matrix, block);
+    pack_sparse(packer, matrix, block);
+  }
+}

@@ -1,0 +1,27 @@
+// The cohort's blocks: kept in memory while they fit, and otherwise read again when asked for.
+#ifndef PB_COHORT_STORE_H
+#define PB_COHORT_STORE_H
+
+#include "host/design/design.h"
+#include "kernels/block.h"
+
+typedef struct pb_store pb_store;
+
+// Reads the whole table once, for the design's census, and keeps at most `keep_bytes` of it.
+// No later request may be for more than `most_blocks`. Close `*store` even after a failure.
+pb_status pb_store_open(pb_design *design, const pb_options *options, int threads,
+                        int64_t keep_bytes, int64_t most_blocks, pb_store **store, pb_error *error);
+void pb_store_close(pb_store *store);
+
+int64_t pb_store_rows(const pb_store *store);  // that some outcome uses
+bool pb_store_keeps_all(const pb_store *store);
+
+// `*blocks` is [count], and valid until the next call.
+pb_status pb_store_get(pb_store *store, int64_t first, int64_t count,
+                       const pb_block *const **blocks, pb_error *error);
+
+static inline int64_t pb_block_count(const pb_design *design) {
+  return pb_divide_up(design->rows, PB_BLOCK_ROWS);
+}
+
+#endif

@@ -1,0 +1,60 @@
+// A wave: a range of replicates that are solved together, pass by pass.
+#ifndef PB_EFFECT_WAVE_H
+#define PB_EFFECT_WAVE_H
+
+#include "host/effect/analysis.h"
+#include "host/fit/refit.h"
+
+typedef enum pb_trial_state { PB_BATCHED, PB_NEEDS_EXACT_FIT, PB_FINISHED } pb_trial_state;
+
+// One outcome in one replicate.
+typedef struct pb_trial {
+  pb_trial_state state;
+  int passes;
+  pb_failure failure;               // PB_FAILURES if there was none
+  pb_refit *refits[PB_JOB_MODELS];  // shared as the full sample's fits are; NULL if not needed
+} pb_trial;
+
+typedef struct pb_wave {
+  pb_arena arena;
+  pb_analysis *analysis;
+  int64_t first;  // a multiple of PB_LANES
+  int64_t count;
+  pb_trial *trials;  // [count][study]
+
+  // The pass under way. Its jobs are the studies that some replicate has not finished.
+  pb_pass pass;
+  uint32_t *quads;
+  int64_t live_lanes;  // the rest only fill the last tile
+  pb_job *jobs;
+  int64_t *job_studies;
+} pb_wave;
+
+static inline pb_trial *pb_wave_trial(const pb_wave *wave, int64_t replicate, int64_t study) {
+  return &wave->trials[(replicate - wave->first) * wave->analysis->study_count + study];
+}
+
+// Runs replicates [first, first + count) to the end, and writes them into the result.
+pb_status pb_run_wave(pb_analysis *analysis, int64_t first, int64_t count, bool allow_tf32,
+                      pb_error *error);
+
+// Allocates the trials and draws what they need of the weights.
+pb_status pb_start_wave(pb_wave *wave, pb_error *error);
+
+// After a pass: steps one lane's models, and finishes the trials that have converged.
+void pb_step_lane(const pb_wave *wave, int64_t lane, pb_refit_scratch *scratch);
+
+// One lane's totals from the pass: a model's score, or the sums of terms.
+void pb_lane_score(const pb_wave *wave, int64_t job, int64_t lane, int model, double *score);
+pb_sums pb_lane_sums(const pb_wave *wave, int64_t job, int64_t lane);
+
+// Writes a trial's effects into the result. `sums` is NULL if its fits failed.
+void pb_finish_trial(const pb_wave *wave, int64_t replicate, int64_t study, const pb_sums *sums);
+
+// Fits the trials that the batched passes gave up, by Newton's method in double.
+pb_status pb_finish_exactly(pb_wave *wave, pb_error *error);
+
+// Runs the wave's pass on a GPU while the CPU repeats its first lane in double, and compares them.
+pb_status pb_run_checked(pb_wave *wave, pb_arena *arena, pb_error *error);
+
+#endif

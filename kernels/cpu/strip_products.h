@@ -1,0 +1,106 @@
+// A strip of the design times a tile of replicates, for float_pass.c.
+//
+// The replicates lie along the vector lanes and the design's values are broadcast, so nothing is
+// packed, and dense and sparse columns meet in the same layout.
+#ifndef PB_CPU_STRIP_PRODUCTS_H
+#define PB_CPU_STRIP_PRODUCTS_H
+
+#include "kernels/cpu/strips.h"
+#include "kernels/cpu/vector_kernels.h"
+
+// A patch of PATCH_LINES by PATCH_VECTORS accumulators all but fills the vector registers.
+#if defined(__AVX512F__)
+enum { VECTOR = 16, PATCH_VECTORS = 4 };
+#elif defined(__AVX2__)
+enum { VECTOR = 8, PATCH_VECTORS = 2 };
+#elif defined(__aarch64__)
+enum { VECTOR = 4, PATCH_VECTORS = 4 };
+#else
+enum { VECTOR = 4, PATCH_VECTORS = 2 };
+#endif
+enum { PATCH_LINES = 6, LINE_VECTORS = PB_LANES / VECTOR };
+
+typedef float vector __attribute__((vector_size(VECTOR * sizeof(float)), may_alias));
+
+typedef struct strip {
+  const pb_strip_matrix *matrix;
+  const float *dense;         // [dense_count][PB_STRIP_ROWS]
+  const int32_t *row_starts;  // [rows + 1]
+  int64_t rows;
+} strip;
+
+// Forward:  out[first + i] = sum over slots k of z(first + i, k) * in[column of k].
+// Backward: out[column of first + i] += sum over rows k of z(k, first + i) * in[k].
+PB_INLINE void multiply_patch(const strip *z, bool forward, int64_t first, int lines,
+                              const pb_lanes *in, pb_lanes *out) {
+  const int32_t *columns = z->matrix->dense_columns;
+  const int64_t depth = forward ? z->matrix->dense_count : z->rows;
+  const int64_t line_step = forward ? 1 : PB_STRIP_ROWS;
+  const int64_t depth_step = forward ? PB_STRIP_ROWS : 1;
+  for (int part = 0; part < LINE_VECTORS; part += PATCH_VECTORS) {
+    vector sums[PATCH_LINES][PATCH_VECTORS] = {0};
+    for (int64_t k = 0; k < depth; k++) {
+      const vector *factors = (const vector *)in[forward ? columns[k] : k] + part;
+#pragma GCC unroll 6
+      for (int i = 0; i < lines; i++) {
+        const float value = z->dense[(first + i) * line_step + k * depth_step];
+#pragma GCC unroll 4
+        for (int v = 0; v < PATCH_VECTORS; v++) sums[i][v] += value * factors[v];
+      }
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < lines; i++) {
+      vector *to = (vector *)out[forward ? first + i : columns[first + i]] + part;
+#pragma GCC unroll 4
+      for (int v = 0; v < PATCH_VECTORS; v++) {
+        if (!forward) sums[i][v] += to[v];
+        to[v] = sums[i][v];
+      }
+    }
+  }
+}
+
+// out[rows] = Z * offsets[columns]
+static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *out) {
+  for (int64_t row = 0; row < z->rows; row += PATCH_LINES) {
+    multiply_patch(z, true, row, PATCH_LINES, offsets, out);
+  }
+  if (z->row_starts[0] == z->row_starts[z->rows]) return;
+  for (int64_t row = 0; row < z->rows; row++) {
+    vector *to = (vector *)out[row];
+    vector sums[LINE_VECTORS];
+    for (int v = 0; v < LINE_VECTORS; v++) sums[v] = to[v];
+    for (int32_t at = z->row_starts[row]; at < z->row_starts[row + 1]; at++) {
+      const vector *factors = (const vector *)offsets[z->matrix->sparse_columns[at]];
+      for (int v = 0; v < LINE_VECTORS; v++) sums[v] += z->matrix->sparse[at] * factors[v];
+    }
+    for (int v = 0; v < LINE_VECTORS; v++) to[v] = sums[v];
+  }
+}
+
+// scores[columns] += Z' * shares[rows]
+static void multiply_backward(const strip *z, const pb_lanes *shares, pb_lanes *scores) {
+  const int64_t dense = z->matrix->dense_count;
+  int64_t slot = 0;
+  for (; slot + PATCH_LINES <= dense; slot += PATCH_LINES) {
+    multiply_patch(z, false, slot, PATCH_LINES, shares, scores);
+  }
+  for (; slot + 2 <= dense; slot += 2) multiply_patch(z, false, slot, 2, shares, scores);
+  if (slot < dense) multiply_patch(z, false, slot, 1, shares, scores);
+
+  const int32_t *columns = z->matrix->sparse_columns;
+  const float *values = z->matrix->sparse;
+  if (z->row_starts[0] == z->row_starts[z->rows]) return;
+  for (int64_t row = 0; row < z->rows; row++) {
+    vector factors[LINE_VECTORS];
+    for (int v = 0; v < LINE_VECTORS; v++) factors[v] = ((const vector *)shares[row])[v];
+    const int32_t end = z->row_starts[row + 1];
+    for (int32_t at = z->row_starts[row]; at < end; at++) {
+      vector *to = (vector *)scores[columns[at]];
+      const float value = values[at];
+      for (int v = 0; v < LINE_VECTORS; v++) to[v] += value * factors[v];
+    }
+  }
+}
+
+#endif

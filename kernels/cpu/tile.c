@@ -1,0 +1,266 @@
+#include "kernels/cpu/tile.h"
+
+#include <cblas.h>
+
+#include "kernels/base/clones.h"
+
+void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, pb_arena *arena) {
+  const int64_t cells = columns * PB_TILE_ROWS;
+  *tile = (pb_tile){
+      .columns = columns,
+      .dense_columns = PB_NEW(arena, int32_t, columns),
+      .dense = PB_NEW(arena, double, cells),
+      .row_starts = PB_NEW(arena, int32_t, PB_TILE_ROWS + 1),
+      .sparse_columns = PB_NEW(arena, int32_t, cells),
+      .sparse = PB_NEW(arena, double, cells),
+      .slots = PB_NEW(arena, int32_t, columns),
+      .long_scratch = PB_NEW(arena, double, cells),
+      .square_scratch = PB_NEW(arena, double, columns *pb_max(columns, vectors)),
+  };
+}
+
+PB_CLONED static void load_dense(pb_tile *tile, const pb_block *block, const pb_panel *panel,
+                                 int64_t first) {
+  const int64_t rows = tile->rows;
+  for (int64_t column = 0; column < tile->columns; column++) tile->slots[column] = -1;
+  tile->dense_count = panel->dense_count;
+  for (int64_t slot = 0; slot < panel->dense_count; slot++) {
+    const int64_t start = slot * pb_block_rows(block) + first;
+    double *to = tile->dense + slot * PB_TILE_ROWS;
+    if (panel->narrow) {
+      const float *from = PB_BLOCK_ARRAY(float, block, panel->dense) + start;
+      for (int64_t row = 0; row < rows; row++) to[row] = from[row];
+    } else {
+      memcpy(to, PB_BLOCK_ARRAY(double, block, panel->dense) + start, rows * sizeof *to);
+    }
+    tile->dense_columns[slot] = PB_BLOCK_ARRAY(int32_t, block, panel->dense_columns)[slot];
+    tile->slots[tile->dense_columns[slot]] = (int32_t)slot;
+  }
+}
+
+// Leaves out the columns that have become dense.
+static void load_sparse(pb_tile *tile, const pb_block *block, const pb_panel *panel,
+                        int64_t first) {
+  const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts) + first;
+  const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
+  int32_t count = 0;
+  for (int64_t row = 0; row < tile->rows; row++) {
+    for (int32_t at = starts[row]; at < starts[row + 1]; at++) {
+      if (tile->slots[columns[at]] >= 0) continue;
+      tile->sparse_columns[count] = columns[at];
+      tile->sparse[count++] = pb_panel_value(block, panel, panel->sparse, at);
+    }
+    tile->row_starts[row + 1] = count;
+  }
+}
+
+static bool has_sparse(const pb_tile *tile) {
+  return tile->row_starts[tile->rows] > 0;
+}
+
+void pb_tile_load(pb_tile *tile, const pb_block *block, int matrix, const pb_basis *basis,
+                  int64_t first, int64_t rows) {
+  const pb_panel *panel = &block->panels[matrix];
+  tile->rows = rows;
+  load_dense(tile, block, panel, first);
+  load_sparse(tile, block, panel, first);
+  if (basis->replaced_count == 0) return;
+
+  pb_tile_multiply(tile, basis->transform, basis->replaced_count, tile->long_scratch);
+  for (int64_t k = 0; k < basis->replaced_count; k++) {
+    const int32_t column = basis->replaced[k];
+    if (tile->slots[column] < 0) {
+      tile->slots[column] = (int32_t)tile->dense_count;
+      tile->dense_columns[tile->dense_count++] = column;
+    }
+    memcpy(tile->dense + (int64_t)tile->slots[column] * PB_TILE_ROWS,
+           tile->long_scratch + k * PB_TILE_ROWS, rows * sizeof(double));
+  }
+  if (tile->dense_count > panel->dense_count) load_sparse(tile, block, panel, first);
+}
+
+void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t vectors,
+                      double *out) {
+  const int dense = (int)tile->dense_count;
+  double *gathered = tile->square_scratch;
+  for (int64_t k = 0; k < vectors; k++) {
+    for (int slot = 0; slot < dense; slot++) {
+      gathered[k * dense + slot] = coefficients[k * tile->columns + tile->dense_columns[slot]];
+    }
+  }
+  if (vectors == 1) {
+    memset(out, 0, tile->rows * sizeof *out);
+    cblas_dgemv(CblasColMajor, CblasNoTrans, (int)tile->rows, dense, 1, tile->dense, PB_TILE_ROWS,
+                gathered, 1, 1, out, 1);
+  } else {
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)tile->rows, (int)vectors, dense, 1,
+                tile->dense, PB_TILE_ROWS, gathered, dense, 0, out, PB_TILE_ROWS);
+  }
+  if (!has_sparse(tile)) return;
+  for (int64_t row = 0; row < tile->rows; row++) {
+    for (int64_t k = 0; k < vectors; k++) {
+      const double *vector = coefficients + k * tile->columns;
+      double sum = 0;
+      for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++) {
+        sum += tile->sparse[at] * vector[tile->sparse_columns[at]];
+      }
+      out[k * PB_TILE_ROWS + row] += sum;
+    }
+  }
+}
+
+void pb_tile_add_products(const pb_tile *tile, const double *values, int64_t vectors, double *out) {
+  const int dense = (int)tile->dense_count;
+  double *products = tile->square_scratch;
+  for (int64_t k = 0; k < vectors; k++) {
+    memset(products, 0, dense * sizeof *products);
+    cblas_dgemv(CblasColMajor, CblasTrans, (int)tile->rows, dense, 1, tile->dense, PB_TILE_ROWS,
+                values + k * PB_TILE_ROWS, 1, 1, products, 1);
+    for (int slot = 0; slot < dense; slot++) {
+      out[k * tile->columns + tile->dense_columns[slot]] += products[slot];
+    }
+  }
+  if (!has_sparse(tile)) return;
+  for (int64_t row = 0; row < tile->rows; row++) {
+    for (int64_t k = 0; k < vectors; k++) {
+      const double value = values[k * PB_TILE_ROWS + row];
+      for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++) {
+        out[k * tile->columns + tile->sparse_columns[at]] += tile->sparse[at] * value;
+      }
+    }
+  }
+}
+
+static int64_t upper_index(const pb_tile *tile, int64_t a, int64_t b) {
+  return pb_min(a, b) * tile->columns + pb_max(a, b);
+}
+
+PB_CLONED static void add_dense_gram(const pb_tile *tile, const double *weights, double *out) {
+  const int dense = (int)tile->dense_count;
+  const int64_t rows = tile->rows;
+  double roots[PB_TILE_ROWS];
+  for (int64_t row = 0; row < rows; row++) roots[row] = sqrt(weights[row]);
+  for (int64_t slot = 0; slot < dense; slot++) {
+    const double *from = tile->dense + slot * PB_TILE_ROWS;
+    double *to = tile->long_scratch + slot * PB_TILE_ROWS;
+    for (int64_t row = 0; row < rows; row++) to[row] = roots[row] * from[row];
+  }
+  double *gram = tile->square_scratch;
+  cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, dense, (int)rows, 1, tile->long_scratch,
+              PB_TILE_ROWS, 0, gram, dense);
+  for (int64_t a = 0; a < dense; a++) {
+    for (int64_t b = a; b < dense; b++) {
+      out[upper_index(tile, tile->dense_columns[a], tile->dense_columns[b])] += gram[a * dense + b];
+    }
+  }
+}
+
+PB_CLONED static void add_sparse_gram(const pb_tile *tile, const double *weights, double *out) {
+  const int64_t dense = tile->dense_count;
+  double *restrict mixed = tile->square_scratch;  // [columns][dense]
+  double *restrict dense_row = tile->long_scratch;
+  memset(mixed, 0, tile->columns * dense * sizeof *mixed);
+  for (int64_t row = 0; row < tile->rows; row++) {
+    const int32_t end = tile->row_starts[row + 1];
+    for (int64_t slot = 0; slot < dense; slot++) {
+      dense_row[slot] = tile->dense[slot * PB_TILE_ROWS + row];
+    }
+    for (int32_t at = tile->row_starts[row]; at < end; at++) {
+      const int64_t column = tile->sparse_columns[at];
+      const double weighted = weights[row] * tile->sparse[at];
+      for (int64_t slot = 0; slot < dense; slot++) {
+        mixed[column * dense + slot] += weighted * dense_row[slot];
+      }
+      for (int32_t later = at; later < end; later++) {
+        out[column * tile->columns + tile->sparse_columns[later]] += weighted * tile->sparse[later];
+      }
+    }
+  }
+  for (int64_t column = 0; column < tile->columns; column++) {
+    for (int64_t slot = 0; tile->slots[column] < 0 && slot < dense; slot++) {
+      out[upper_index(tile, column, tile->dense_columns[slot])] += mixed[column * dense + slot];
+    }
+  }
+}
+
+void pb_tile_add_gram(const pb_tile *tile, const double *weights, double *out) {
+  add_dense_gram(tile, weights, out);
+  if (has_sparse(tile)) add_sparse_gram(tile, weights, out);
+}
+
+void pb_tile_squared_lengths(const pb_tile *tile, const double *scales, double *out) {
+  for (int64_t row = 0; row < tile->rows; row++) {
+    out[row] = 0;
+    for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++) {
+      out[row] += scales[tile->sparse_columns[at]] * tile->sparse[at] * tile->sparse[at];
+    }
+  }
+  for (int64_t slot = 0; slot < tile->dense_count; slot++) {
+    const double *values = tile->dense + slot * PB_TILE_ROWS;
+    const double scale = scales[tile->dense_columns[slot]];
+    for (int64_t row = 0; row < tile->rows; row++) out[row] += scale * values[row] * values[row];
+  }
+}
+
+// The part of z' M z that holds a sparse entry.
+static double sparse_form(const pb_tile *tile, const double *matrix, int64_t row) {
+  const int32_t end = tile->row_starts[row + 1];
+  double form = 0;
+  for (int32_t at = tile->row_starts[row]; at < end; at++) {
+    const double *line = matrix + tile->sparse_columns[at] * tile->columns;
+    double sum = line[tile->sparse_columns[at]] * tile->sparse[at] / 2;
+    for (int32_t later = at + 1; later < end; later++) {
+      sum += line[tile->sparse_columns[later]] * tile->sparse[later];
+    }
+    for (int64_t slot = 0; slot < tile->dense_count; slot++) {
+      sum += line[tile->dense_columns[slot]] * tile->dense[slot * PB_TILE_ROWS + row];
+    }
+    form += 2 * tile->sparse[at] * sum;
+  }
+  return form;
+}
+
+void pb_tile_quadratic_forms(const pb_tile *tile, const double *matrix, double *out) {
+  const int dense = (int)tile->dense_count;
+  double *gathered = tile->square_scratch;
+  for (int64_t a = 0; a < dense; a++) {
+    for (int64_t b = 0; b < dense; b++) {
+      gathered[a * dense + b] =
+          matrix[tile->dense_columns[a] * tile->columns + tile->dense_columns[b]];
+    }
+  }
+  cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)tile->rows, dense, dense, 1,
+              tile->dense, PB_TILE_ROWS, gathered, dense, 0, tile->long_scratch, PB_TILE_ROWS);
+  for (int64_t row = 0; row < tile->rows; row++) out[row] = sparse_form(tile, matrix, row);
+  for (int64_t slot = 0; slot < dense; slot++) {
+    for (int64_t row = 0; row < tile->rows; row++) {
+      out[row] +=
+          tile->dense[slot * PB_TILE_ROWS + row] * tile->long_scratch[slot * PB_TILE_ROWS + row];
+    }
+  }
+}
+
+void pb_tile_row(const pb_tile *tile, int64_t row, double *out) {
+  memset(out, 0, tile->columns * sizeof *out);
+  for (int64_t slot = 0; slot < tile->dense_count; slot++) {
+    out[tile->dense_columns[slot]] = tile->dense[slot * PB_TILE_ROWS + row];
+  }
+  for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++) {
+    out[tile->sparse_columns[at]] = tile->sparse[at];
+  }
+}
+
+void pb_tiles_load(pb_tile *tiles, const pb_pass *pass, const pb_block *block, int64_t first,
+                   int64_t rows) {
+  for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
+    pb_tile_load(&tiles[matrix], block, matrix, &pass->bases[matrix], first, rows);
+  }
+}
+
+void pb_tiles_predict(const pb_tile *tiles, const pb_pass *pass, const pb_job *job, int arm,
+                      double *out) {
+  for (int use = 0; use < PB_USES; use++) {
+    pb_tile_multiply(&tiles[pass->matrix_of[use]], job->coefficients[pb_model_of(use, arm)], 1,
+                     out + (int64_t)use * PB_TILE_ROWS);
+  }
+}

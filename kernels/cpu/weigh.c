@@ -1,0 +1,59 @@
+// Draws weights, a tile of replicates at a time. Every inner loop runs over the lanes.
+#include "kernels/cpu/vector_kernels.h"
+
+PB_INLINE void draw_words(const pb_weigher *weigher, uint64_t unit, uint32_t purpose,
+                          uint32_t *restrict words) {
+  const uint32_t *restrict quads = weigher->resampling->quads + weigher->tile * PB_TILE_QUADS;
+  const uint64_t seed = weigher->resampling->seed;
+#pragma GCC unroll 1
+  for (int quad = 0; quad < PB_TILE_QUADS; quad++) {
+    const pb_words drawn = pb_philox(seed, unit, quads[quad], purpose);
+    for (int k = 0; k < PB_QUAD; k++) words[quad * PB_QUAD + k] = drawn.word[k];
+  }
+}
+
+static void count_draws(const pb_weigher *weigher, int64_t range, uint8_t *restrict counts) {
+  const uint32_t rows = pb_range_rows(weigher->resampling->table_rows, range);
+  uint32_t draws[PB_LANES];
+  uint32_t most = 0;
+  for (int lane = 0; lane < PB_LANES; lane++) {
+    draws[lane] = pb_lane_draws(weigher->resampling, weigher->tile * PB_LANES + lane, range);
+    most = draws[lane] > most ? draws[lane] : most;
+  }
+  memset(counts, 0, sizeof weigher->counts[0]);
+  for (uint32_t draw = 0; draw < most; draw++) {
+    uint32_t cells[PB_LANES];
+    draw_words(weigher, pb_draw_unit(range, draw), PB_DRAW_ROW, cells);
+    // A lane that has had all its draws sends the rest to a spare row.
+    for (uint32_t lane = 0; lane < PB_LANES; lane++) {
+      const uint32_t row = pb_drawn_row(cells[lane], rows);
+      cells[lane] = (draw < draws[lane] ? row : PB_RANGE_ROWS) * PB_LANES + lane;
+    }
+    for (int lane = 0; lane < PB_LANES; lane++) counts[cells[lane]]++;
+  }
+}
+
+static void weigh_by_counts(pb_weigher *weigher, int64_t row, float *restrict weights) {
+  const int64_t range = row / PB_RANGE_ROWS;
+  const int64_t slot = range % PB_BLOCK_RANGES;
+  if (weigher->ranges[slot] != range) count_draws(weigher, range, weigher->counts[slot]);
+  weigher->ranges[slot] = range;
+  const uint8_t *restrict counts = weigher->counts[slot] + row % PB_RANGE_ROWS * PB_LANES;
+  for (int lane = 0; lane < PB_LANES; lane++) weights[lane] = counts[lane];
+}
+
+void PB_FOR_SET(pb_weigh)(pb_weigher *weigher, const int64_t *rows, int64_t count,
+                          pb_lanes *weights) {
+  const pb_scheme scheme = weigher->resampling->scheme;
+  for (int64_t i = 0; i < count; i++) {
+    if (scheme == PB_MULTINOMIAL) {
+      weigh_by_counts(weigher, rows[i], weights[i]);
+      continue;
+    }
+    uint32_t words[PB_LANES];
+    draw_words(weigher, (uint64_t)rows[i], PB_DRAW_WEIGHT, words);
+    for (int lane = 0; lane < PB_LANES; lane++) {
+      weights[i][lane] = pb_word_weight(scheme, words[lane]);
+    }
+  }
+}

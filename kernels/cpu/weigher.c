@@ -1,0 +1,19 @@
+#include "kernels/cpu/weigher.h"
+
+#include "kernels/cpu/vector_kernels.h"
+
+void pb_weigher_start(pb_weigher *weigher, const pb_resampling *resampling, int64_t tile) {
+  weigher->resampling = resampling;
+  weigher->tile = tile;
+  for (int slot = 0; slot < PB_BLOCK_RANGES; slot++) weigher->ranges[slot] = -1;
+}
+
+void pb_weigh_lane(pb_weigher *weigher, int64_t lane, const int64_t *rows, int64_t count,
+                   double *weights) {
+  pb_weigh_function *weigh = pb_choose_kernels(0).weigh;
+  for (int64_t i = 0; i < count; i++) {
+    pb_lanes all;
+    weigh(weigher, rows + i, 1, &all);
+    weights[i] = all[lane];
+  }
+}
