@@ -1,2 +1,3 @@
 paribus_part(base SOURCES base/arena.c)
 add_subdirectory(cpu)
+add_subdirectory(cuda)

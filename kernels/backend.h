@@ -29,6 +29,11 @@ PB_INLINE int pb_model_of(int use, int arm) {
   return PB_OUTCOME_MODEL + (use == PB_OWN ? arm : 1 - arm);
 }
 
+// The design that a model is fitted on.
+PB_INLINE int pb_use_of(int model) {
+  return model == PB_PROPENSITY_MODEL ? PB_SCORE : PB_OWN;
+}
+
 typedef enum pb_pass_kind {
   PB_PASS_FIT,        // in double: losses, scores, Hessians, terms and their slopes
   PB_PASS_INFLUENCE,  // in double: moments of influence values, and the scores' histogram
@@ -151,10 +156,18 @@ typedef struct pb_backend {
   pb_status (*finish)(pb_device *device, pb_error *error);
 } pb_backend;
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 const pb_backend *pb_cpu_backend(void);
 
 // The CUDA module's only symbol. Its number changes with anything in this header.
 #define PB_CUDA_ENTRY "pb_cuda_backend_1"
 PB_API const pb_backend *pb_cuda_backend_1(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

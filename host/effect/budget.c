@@ -86,6 +86,8 @@ pb_status pb_plan_budget(const pb_design *design, const pb_options *options, int
   int64_t fixed = 0;
   for (budget->threads = pb_threads_allowed(options);; budget->threads--) {
     budget->batch_blocks = choose_batch(design, options, cap, budget->threads);
+    if (fixed_bytes(design, options, budget) + least_wave > cap)
+      budget->batch_blocks = budget->threads;
     fixed = fixed_bytes(design, options, budget);
     if (fixed + least_wave <= cap) break;
     if (budget->threads > 1) continue;

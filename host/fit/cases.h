@@ -42,10 +42,6 @@ static inline bool pb_case_fits_arm(const pb_case *self, int model, int arm) {
   return model == PB_PROPENSITY_MODEL || self->fits[model] == self->fits[PB_OUTCOME_MODEL + arm];
 }
 
-static inline int pb_use_of(int model) {
-  return model == PB_PROPENSITY_MODEL ? PB_SCORE : PB_OWN;
-}
-
 // A job at the case's coefficients, which fits nothing and has nowhere to put totals yet.
 pb_job pb_case_job(const pb_case *self);
 

@@ -25,6 +25,7 @@ typedef struct pb_rare_rows {
 
   double work;  // the sum of pb_rare_work
 
+  bool may_vanish;       // a replicate can give a row no weight, and so separate others
   bool may_alias;        // without these rows, more columns are aliased
   pb_factor rest;        // the full-sample Hessian of the other rows
   double *rest_hessian;  // the same as a matrix
@@ -57,7 +58,7 @@ static inline void pb_rare_add(const pb_rare_rows *rare, int64_t row, double sca
 
 // matrix[size][size] += scale * z z'
 static inline void pb_rare_add_square(const pb_rare_rows *rare, int64_t row, double scale,
-                                      int64_t size, double *restrict matrix) {
+                                      int64_t size, double *matrix) {
   const int64_t end = rare->rows[row].end;
   for (int64_t at = rare->rows[row].start; at < end; at++) {
     double *line = matrix + rare->columns[at] * size;

@@ -88,6 +88,7 @@ static bool start_hunt(hunt *self, const pb_rare_search *search, const pb_cohort
   if (!self->forms[SWAYS] && !self->forms[SUPPORTS]) return false;
   const int64_t most_rows = pb_min(table_rows, self->entry_limit / 4) + 1;
   *search->rare = (pb_rare_rows){.rows = PB_NEW(arena, pb_rare_row, most_rows),
+                                 .may_vanish = rows_vanish,
                                  .table_rows = PB_NEW(arena, int64_t, most_rows),
                                  .columns = PB_NEW(arena, int32_t, self->entry_limit),
                                  .values = PB_NEW(arena, double, self->entry_limit)};

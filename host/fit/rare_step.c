@@ -50,8 +50,9 @@ static void model_rest(const pb_refit *refit, pb_refit_scratch *scratch) {
 static void set_limits(const pb_refit *refit, double *limits) {
   const pb_fit *fit = refit->fit;
   const pb_rare_rows *rare = refit->rare;
-  const double floor =
-      fit->family == PB_BINOMIAL ? SEPARATED * fit->hessian.pivots[0] / fit->weight : 0;
+  const double floor = fit->family == PB_BINOMIAL && rare->may_vanish
+                           ? SEPARATED * fit->hessian.pivots[0] / fit->weight
+                           : 0;
   for (int64_t j = 0; j < fit->hessian.size; j++) limits[j] = fit->hessian.limits[j];
   for (int64_t i = 0; i < rare->count; i++) {
     for (int64_t at = rare->rows[i].start; at < rare->rows[i].end; at++) {

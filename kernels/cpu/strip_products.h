@@ -20,7 +20,8 @@ enum { VECTOR = 4, PATCH_VECTORS = 2 };
 #endif
 enum { PATCH_LINES = 6, LINE_VECTORS = PB_LANES / VECTOR };
 
-typedef float vector __attribute__((vector_size(VECTOR * sizeof(float)), may_alias));
+typedef float vector
+    __attribute__((vector_size(VECTOR * sizeof(float)), aligned(sizeof(float)), may_alias));
 
 typedef struct strip {
   const pb_strip_matrix *matrix;

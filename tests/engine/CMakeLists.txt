@@ -1,0 +1,18 @@
+# The shipped CUDA sources, compiled for the processor over the emulator.
+get_property(cuda_sources GLOBAL PROPERTY PARIBUS_CUDA_SOURCES)
+add_library(emulated_backend STATIC)
+foreach(source ${cuda_sources})
+  if(source MATCHES "\\.cu$")
+    get_filename_component(name ${source} NAME_WE)
+    file(CONFIGURE OUTPUT ${name}.cc CONTENT "#include \"${source}\"\n")
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  endif()
+  target_sources(emulated_backend PRIVATE ${source})
+endforeach()
+target_link_libraries(emulated_backend PUBLIC cuda_emulator pb_base OpenMP::OpenMP_C)
+
+paribus_test(engine
+  SOURCES accuracy_test.cc cohorts.cc contract_test.cc device_test.cc hard_inputs_test.cc
+    resampling_test.cc
+  USES pb_effect pb_report emulated_backend test_reference HDF5::HDF5)
+target_compile_options(test-engine PRIVATE -O1 -fopenmp)

@@ -1,0 +1,98 @@
+// Packed blocks into dense matrices by column, and the changes made to those. A thread has a row,
+// so every access is coalesced. Tensor cores make sparse columns cheaper to fill in than to keep.
+#include "kernels/cuda/launch.cuh"
+
+namespace {
+
+struct Row {
+  const pb_block *block;
+  int64_t source;  // in the block
+  int64_t target;  // in the segment; negative for a thread with no row
+};
+
+__device__ Row find_row(const pb_segment &segment) {
+  const pb_placement &placement = segment.batch[blockIdx.y];
+  const pb_block *block = PB_BLOCK_ARRAY(pb_block, segment.batch, placement.offset);
+  const int64_t source = block->arm_start[segment.arm] + thread_index();
+  const bool exists = source < block->arm_start[segment.arm + 1];
+  return {block, source, exists ? placement.first_row[segment.arm] + thread_index() : -1};
+}
+
+__global__ void expand(pb_segment segment, int matrix, double *__restrict__ design) {
+  const Row row = find_row(segment);
+  if (row.target < 0) return;
+  const pb_block *block = row.block;
+  const pb_panel panel = block->panels[matrix];
+  const int64_t rows = pb_block_rows(block);
+  const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel.dense_columns);
+  design += row.target;
+#pragma unroll 4
+  for (int64_t slot = 0; slot < panel.dense_count; slot++) {
+    design[columns[slot] * segment.rows] =
+        pb_panel_value(block, &panel, panel.dense, slot * rows + row.source);
+  }
+  const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel.row_starts) + row.source;
+  columns = PB_BLOCK_ARRAY(int32_t, block, panel.sparse_columns);
+  for (int32_t at = starts[0]; at < starts[1]; at++) {
+    design[columns[at] * segment.rows] = pb_panel_value(block, &panel, panel.sparse, at);
+  }
+}
+
+__global__ void gather(pb_segment segment, int64_t outcome, double *y, uint32_t *positions) {
+  const Row row = find_row(segment);
+  if (row.target < 0) return;
+  y[row.target] = pb_block_outcome(row.block, outcome)[row.source];
+  positions[row.target] = blockIdx.y * PB_BLOCK_ROWS +
+                          PB_BLOCK_ARRAY(uint16_t, row.block, row.block->positions)[row.source];
+}
+
+// In the rest, the grid's y is the column.
+
+__global__ void replace(int64_t rows, const int32_t *replaced, const double *replacements,
+                        double *design) {
+  design[replaced[blockIdx.y] * rows + thread_index()] =
+      replacements[blockIdx.y * rows + thread_index()];
+}
+
+__global__ void scale(int64_t rows, const double *design, const double *weights, double *out) {
+  const int64_t at = blockIdx.y * rows + thread_index();
+  out[at] = design[at] * weights[thread_index()];
+}
+
+__global__ void round_design(int64_t rows, int64_t columns, bool to_tf32, const double *design,
+                             float *out) {
+  const int64_t at = blockIdx.y * rows + thread_index();
+  const float value = blockIdx.y < columns ? static_cast<float>(design[at]) : 0;
+  out[at] = to_tf32 ? cut_to_tf32(value, 0x1000) : value;
+}
+
+}  // namespace
+
+cudaError_t pb_launch_expand(const pb_segment *segment, int matrix, double *design) {
+  return launch(expand, grid_for(PB_BLOCK_ROWS, segment->block_count), segment->stream, *segment,
+                matrix, design);
+}
+
+cudaError_t pb_launch_gather(const pb_segment *segment, int64_t outcome, double *y,
+                             uint32_t *positions) {
+  return launch(gather, grid_for(PB_BLOCK_ROWS, segment->block_count), segment->stream, *segment,
+                outcome, y, positions);
+}
+
+cudaError_t pb_launch_replace(const pb_segment *segment, const pb_basis *basis,
+                              const double *replacements, double *design) {
+  return launch(replace, grid_for(segment->rows, basis->replaced_count), segment->stream,
+                segment->rows, basis->replaced, replacements, design);
+}
+
+cudaError_t pb_launch_scale(const pb_segment *segment, int64_t columns, const double *design,
+                            const double *weights, double *out) {
+  return launch(scale, grid_for(segment->rows, columns), segment->stream, segment->rows, design,
+                weights, out);
+}
+
+cudaError_t pb_launch_round(const pb_segment *segment, int64_t columns, int64_t padded_columns,
+                            bool to_tf32, const double *design, float *out) {
+  return launch(round_design, grid_for(segment->rows, padded_columns), segment->stream,
+                segment->rows, columns, to_tf32, design, out);
+}

@@ -1,0 +1,69 @@
+// What every pass first makes of a segment: its designs in the fitting basis, and its predictors.
+#include "kernels/cuda/gpu.h"
+
+void pb_multiply(const pb_workspace *work, int matrix, const double *coefficients, int64_t vectors,
+                 double *out) {
+  const int rows = (int)work->segment.rows;
+  const int columns = (int)work->gpu->bases[matrix].columns;
+  const double one = 1;
+  const double zero = 0;
+  (void)PB_CUBLAS(work->gpu, cublasDgemm(work->gpu->blas, CUBLAS_OP_N, CUBLAS_OP_N, rows,
+                                         (int)vectors, columns, &one, work->designs[matrix], rows,
+                                         coefficients, columns, &zero, out, rows));
+}
+
+int pb_end_of_run(const pb_pass *pass, int use) {
+  int end = use + 1;
+  while (end < PB_USES && pass->matrix_of[end] == pass->matrix_of[use]) end++;
+  return end;
+}
+
+void pb_load_designs(pb_workspace *work) {
+  pb_device *gpu = work->gpu;
+  const int64_t rows = work->segment.rows;
+  int64_t columns = 0;
+  for (int matrix = 0; matrix < gpu->pass.matrix_count; matrix++)
+    columns += gpu->bases[matrix].columns;
+  double *design = PB_RESERVE(gpu, PB_DESIGNS, double, columns *rows);
+  double *inputs = PB_RESERVE(gpu, PB_ROW_INPUTS, double, (2 + PB_USES) * rows);
+  if (gpu->status != PB_OK) return;
+  work->inputs = (pb_row_inputs){inputs, (uint32_t *)(inputs + rows), inputs + 2 * rows};
+  // Padding rows are zero in the design and in position, and their outcome is NaN.
+  pb_fill(gpu, design, 0, columns * rows * (int64_t)sizeof *design);
+  pb_fill(gpu, work->inputs.y, 0xff, rows * (int64_t)sizeof(double));
+  pb_fill(gpu, work->inputs.positions, 0, rows * (int64_t)sizeof(uint32_t));
+  for (int matrix = 0; matrix < gpu->pass.matrix_count; matrix++) {
+    const pb_basis *basis = &gpu->bases[matrix];
+    work->designs[matrix] = design;
+    (void)PB_CUDA(gpu, pb_launch_expand(&work->segment, matrix, design));
+    if (basis->replaced_count > 0) {
+      double *replacements = PB_RESERVE(gpu, PB_SCRATCH, double, basis->replaced_count *rows);
+      pb_multiply(work, matrix, basis->transform, basis->replaced_count, replacements);
+      (void)PB_CUDA(gpu, pb_launch_replace(&work->segment, basis, replacements, design));
+    }
+    design += basis->columns * rows;
+  }
+}
+
+void pb_load_job(const pb_workspace *work, const pb_device_job *job) {
+  const pb_pass *pass = &work->gpu->pass;
+  (void)PB_CUDA(work->gpu, pb_launch_gather(&work->segment, job->job.outcome, work->inputs.y,
+                                            work->inputs.positions));
+  const double *coefficients = job->coefficients[work->segment.arm];
+  for (int use = 0; use < PB_USES; use = pb_end_of_run(pass, use)) {
+    const int64_t vectors = pb_end_of_run(pass, use) - use;
+    pb_multiply(work, pass->matrix_of[use], coefficients, vectors,
+                work->inputs.predictors + use * work->segment.rows);
+    coefficients += vectors * pb_use_columns(pass, use);
+  }
+}
+
+pb_lane_group pb_load_lanes(const pb_workspace *work, int64_t first, int64_t count) {
+  pb_device *gpu = work->gpu;
+  pb_lane_group group = {gpu->pass.resampling, first, count, NULL};
+  if (group.resampling.scheme != PB_MULTINOMIAL) return group;
+  group.counts =
+      PB_RESERVE(gpu, PB_COUNTS, uint8_t, work->segment.block_count * PB_BLOCK_ROWS * count);
+  (void)PB_CUDA(gpu, pb_launch_count_draws(&work->segment, &group));
+  return group;
+}
