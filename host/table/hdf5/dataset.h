@@ -1,0 +1,60 @@
+// The datasets of an HDF5 group, and the columns in them.
+#ifndef PB_TABLE_HDF5_DATASET_H
+#define PB_TABLE_HDF5_DATASET_H
+
+#include "host/table/hdf5/cells.h"
+#include "host/table/hdf5/library.h"
+#include "host/table/levels.h"
+
+#define PB_LINK_PROBLEM "is stored in another file; give --allow-links if you trust this one"
+
+typedef struct pb_dataset {
+  const char *link;  // from the table's location
+  const char *name;
+  const char *problem;
+  int rank;
+  int64_t extent[2];  // the second is 1 for a vector
+  int patient_axis;
+  bool from_matlab;
+  bool checked;  // its storage is known to be whole
+} pb_dataset;
+
+// What a stored integer stands for: a level's code, 0 or 1, or NaN.
+typedef struct pb_meaning {
+  double stored;
+  double value;
+} pb_meaning;
+
+int pb_compare_meanings(const void *a, const void *b);  // by what is stored
+
+// A column's source.
+typedef struct pb_field {
+  pb_dataset *dataset;
+  int64_t position;  // along the axis that is not the patients'
+  int member;        // of a compound type, or -1
+  int64_t offset;    // of that member, in bytes
+  pb_cell_type type;
+  double missing;              // a stored value that means missing, or NaN
+  const pb_meaning *meanings;  // [meaning_count], ascending; NULL for plain numbers
+  int64_t meaning_count;
+  pb_levels *strings;  // of a PB_STRING column, from its first scan on
+} pb_field;
+
+typedef struct pb_hdf5_table {
+  hid_t file;
+  hid_t location;
+} pb_hdf5_table;
+
+// Adds the columns of a dataset whose patient axis is known, or one that carries its problem.
+pb_status pb_hdf5_add_columns(pb_table *table, pb_dataset *dataset, hid_t handle, pb_error *error);
+
+// Whether a dataset keeps its values in other files. It opens none of them.
+bool pb_hdf5_leaves_file(hid_t handle);
+
+// Why the values that HDF5 would return are not all the user's, or NULL if they are.
+const char *pb_hdf5_storage_problem(hid_t handle, bool allow_links, pb_arena *arena);
+
+// Whether every chunk of a chunked dataset was written; `*written` is how many were.
+bool pb_hdf5_has_every_chunk(hid_t handle, int64_t *written);
+
+#endif

@@ -1,0 +1,151 @@
+#include "host/table/hdf5/library.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/table/levels.h"
+#include "host/table/text.h"
+
+void pb_hdf5_release(hid_t handle) {
+  if (handle > 0) H5Idec_ref(handle);
+}
+
+static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *context) {
+  pb_hdf5_cause *cause = context;
+  if (depth == 0 && entry->desc) snprintf(cause->text, sizeof cause->text, "%s", entry->desc);
+  return 0;
+}
+
+pb_hdf5_cause pb_hdf5_last_cause(void) {
+  pb_hdf5_cause cause = {"no reason given"};
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  H5Eclear2(H5E_DEFAULT);
+  cause.text[strcspn(cause.text, "\n")] = '\0';
+  return cause;
+}
+
+hid_t pb_hdf5_file_access(void) {
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_fapl_sec2(access);
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERS_MINOR == 10 && H5_VERS_RELEASE >= 7)
+  H5Pset_file_locking(access, false, true);
+#endif
+  return access;
+}
+
+// Closes a property list without forgetting why the call before it failed.
+static void release_keeping_cause(hid_t list) {
+  const hid_t stack = H5Eget_current_stack();
+  pb_hdf5_release(list);
+  H5Eset_current_stack(stack);
+}
+
+hid_t pb_hdf5_open_file(const char *path) {
+  const hid_t access = pb_hdf5_file_access();
+  hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
+  release_keeping_cause(access);
+  return file;
+}
+
+static herr_t refuse_link(const char *parent_file, const char *parent_group, const char *file,
+                          const char *object, unsigned *flags, hid_t access, void *refused) {
+  (void)parent_file, (void)parent_group, (void)file, (void)object, (void)flags, (void)access;
+  *(bool *)refused = true;
+  return -1;
+}
+
+hid_t pb_hdf5_open_object(hid_t location, const char *name, bool allow_links, bool *refused) {
+  *refused = false;
+  const hid_t access = H5Pcreate(H5P_LINK_ACCESS);
+  const bool ready = allow_links || H5Pset_elink_cb(access, refuse_link, refused) >= 0;
+  const hid_t object = ready ? H5Oopen(location, name, access) : H5I_INVALID_HID;
+  release_keeping_cause(access);
+  return object;
+}
+
+const char *pb_hdf5_file_name(hid_t object, pb_arena *arena) {
+  const int64_t size = pb_most(0, H5Fget_name(object, NULL, 0)) + 1;
+  char *name = PB_NEW(arena, char, size);
+  if (name) H5Fget_name(object, name, size);
+  return name;
+}
+
+pb_hdf5_text pb_hdf5_text_of(hid_t type) {
+  const bool variable = H5Tis_variable_str(type) > 0;
+  return (pb_hdf5_text){variable, variable ? sizeof(char *) : H5Tget_size(type)};
+}
+
+const char *pb_hdf5_text_at(pb_hdf5_text text, const char *buffer, int64_t index, size_t *size) {
+  const char *start = text.variable ? ((char *const *)buffer)[index] : buffer + index * text.size;
+  if (!start) start = "";
+  *size = text.variable ? strlen(start) : strnlen(start, text.size);
+  return pb_trim(start, size);
+}
+
+void pb_hdf5_text_free(pb_hdf5_text text, char *buffer, int64_t count) {
+  for (int64_t i = 0; buffer && text.variable && i < count; i++) {
+    H5free_memory(((char **)buffer)[i]);
+  }
+  free(buffer);
+}
+
+static int64_t value_count(hid_t attribute) {
+  const hid_t space = H5Aget_space(attribute);
+  const int64_t count = H5Sget_simple_extent_npoints(space);
+  pb_hdf5_release(space);
+  return count;
+}
+
+static const char **copy_strings(pb_hdf5_text text, const char *buffer, int64_t count,
+                                 pb_arena *arena) {
+  size_t size = 0;
+  int64_t total = count;
+  for (int64_t i = 0; i < count; i++) {
+    pb_hdf5_text_at(text, buffer, i, &size);
+    total += (int64_t)size;
+  }
+  const char **strings = PB_NEW(arena, const char *, count);
+  char *copy = PB_NEW(arena, char, total);
+  if (!strings || !copy) return NULL;
+  for (int64_t i = 0; i < count; i++, copy += size + 1) {
+    const char *start = pb_hdf5_text_at(text, buffer, i, &size);
+    strings[i] = memcpy(copy, start, size);
+  }
+  return strings;
+}
+
+const char **pb_hdf5_strings(hid_t object, const char *name, pb_arena *arena, int64_t *count) {
+  if (H5Aexists(object, name) <= 0) return NULL;
+  const hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+  const hid_t type = H5Aget_type(attribute);
+  const char **strings = NULL;
+  *count = value_count(attribute);
+  if (H5Tget_class(type) == H5T_STRING && *count >= 0 && *count <= PB_MAX_LEVELS) {
+    const pb_hdf5_text text = pb_hdf5_text_of(type);
+    char *buffer = calloc(*count + 1, text.size);
+    arena->failed |= !buffer;
+    if (buffer && H5Aread(attribute, type, buffer) >= 0) {
+      strings = copy_strings(text, buffer, *count, arena);
+    }
+    pb_hdf5_text_free(text, buffer, *count);
+  }
+  pb_hdf5_release(type);
+  pb_hdf5_release(attribute);
+  return strings;
+}
+
+const char *pb_hdf5_string(hid_t object, const char *name, pb_arena *arena) {
+  int64_t count = 0;
+  const char **strings = pb_hdf5_strings(object, name, arena, &count);
+  return strings && count == 1 ? strings[0] : NULL;
+}
+
+double pb_hdf5_number(hid_t object, const char *name) {
+  if (H5Aexists(object, name) <= 0) return NAN;
+  const hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+  double value = NAN;
+  if (value_count(attribute) != 1 || H5Aread(attribute, H5T_NATIVE_DOUBLE, &value) < 0) value = NAN;
+  pb_hdf5_release(attribute);
+  return value;
+}

@@ -1,0 +1,62 @@
+// Small conveniences over the HDF5 library.
+#ifndef PB_TABLE_HDF5_LIBRARY_H
+#define PB_TABLE_HDF5_LIBRARY_H
+
+#include <hdf5.h>
+
+#include "host/table/source.h"
+
+// Runs a statement without HDF5 printing its error stack, and restores the caller's setting.
+#define PB_QUIETLY(statement) \
+  do {                        \
+    H5E_BEGIN_TRY {           \
+      statement;              \
+    }                         \
+    H5E_END_TRY;              \
+  } while (0)
+
+// The attributes that `convert` and `simulate` write.
+#define PB_FORMAT_ATTRIBUTE "paribus_format"
+#define PB_NAME_ATTRIBUTE "column_name"
+#define PB_BLOCK_ATTRIBUTE "column_block"
+#define PB_LEVELS_ATTRIBUTE "levels"
+enum { PB_FORMAT_VERSION = 1 };
+
+enum { PB_MAX_STRING_BYTES = 1 << 16 };
+
+// Closes any kind of handle, and ignores one that failed to open.
+void pb_hdf5_release(hid_t handle);
+
+// The innermost reason for the call that has just failed.
+typedef struct pb_hdf5_cause {
+  char text[256];
+} pb_hdf5_cause;
+pb_hdf5_cause pb_hdf5_last_cause(void);
+
+// File access through a plain descriptor and without locks, which some mounts lack.
+hid_t pb_hdf5_file_access(void);
+hid_t pb_hdf5_open_file(const char *path);
+
+// Opens an object. Unless `allow_links`, a link to another file fails and sets `*refused`.
+hid_t pb_hdf5_open_object(hid_t location, const char *name, bool allow_links, bool *refused);
+
+// A file's name, in `arena`.
+const char *pb_hdf5_file_name(hid_t object, pb_arena *arena);
+
+// A string attribute as [*count] strings in `arena`; NULL if there is no such attribute.
+const char **pb_hdf5_strings(hid_t object, const char *name, pb_arena *arena, int64_t *count);
+const char *pb_hdf5_string(hid_t object, const char *name, pb_arena *arena);
+
+// A numeric attribute with one value; NaN if there is none.
+double pb_hdf5_number(hid_t object, const char *name);
+
+// The text of element `index` in a buffer of the string type `type`, trimmed.
+typedef struct pb_hdf5_text {
+  bool variable;
+  size_t size;  // of an element
+} pb_hdf5_text;
+pb_hdf5_text pb_hdf5_text_of(hid_t type);
+const char *pb_hdf5_text_at(pb_hdf5_text text, const char *buffer, int64_t index, size_t *size);
+void pb_hdf5_text_free(pb_hdf5_text text, char *buffer, int64_t count);
+
+#endif

@@ -1,0 +1,266 @@
+// Finding the table in an HDF5 group: its datasets, and which of their axes counts patients.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/table/hdf5/scan.h"
+#include "host/table/text.h"
+
+enum { LISTED_GROUPS = 8 };
+
+typedef struct catalog {
+  pb_table *table;
+  hid_t location;
+  pb_dataset *datasets;  // [capacity], in the table's arena
+  int64_t count;
+  int64_t capacity;
+  const char *groups;  // the first few subgroups, as a list
+  int group_count;
+} catalog;
+
+// ---- Listing ----
+
+static const char *matlab_problem(hid_t handle, const char *class) {
+  if (strcmp(class, "char") != 0 && H5Aexists(handle, "MATLAB_object_decode") <= 0 &&
+      H5Aexists(handle, "MATLAB_empty") <= 0) {
+    return NULL;
+  }
+  return "is MATLAB text, an object or an empty array; save numeric arrays, or use writetable";
+}
+
+// False for a dataset that is no column at all: a scalar.
+static bool measure(pb_table *table, hid_t handle, pb_dataset *dataset) {
+  if (!table->options->allow_links && pb_hdf5_leaves_file(handle)) {
+    dataset->problem = PB_LINK_PROBLEM;
+    return true;
+  }
+  hsize_t extent[H5S_MAX_RANK] = {1, 1};
+  const hid_t space = H5Dget_space(handle);
+  dataset->rank = H5Sget_simple_extent_dims(space, extent, NULL);
+  pb_hdf5_release(space);
+  const char *class = pb_hdf5_string(handle, "MATLAB_class", &table->arena);
+  dataset->from_matlab = class != NULL;
+  if (dataset->rank < 0 || dataset->rank > 2) {
+    dataset->problem = "is neither a vector nor a matrix; reshape it to one row for each patient";
+  } else if (extent[0] > PB_MAX_ROWS || extent[1] > PB_MAX_ROWS) {
+    dataset->problem = "is longer than the limit of 4,000,000,000 rows";
+  } else if (extent[0] > PB_MAX_COLUMNS && extent[1] > PB_MAX_COLUMNS) {
+    dataset->problem = "is wider than the limit of 1,000,000 columns";
+  } else if (extent[0] == 0 || extent[1] == 0) {
+    dataset->problem = "is empty";
+  } else if (class) {
+    dataset->problem = matlab_problem(handle, class);
+  }
+  for (int axis = 0; axis < 2; axis++) dataset->extent[axis] = (int64_t)extent[axis];
+  return dataset->rank != 0;
+}
+
+static void note_group(catalog *found, const char *name) {
+  if (name[0] == '#' || !pb_is_utf8(name) || found->group_count++ >= LISTED_GROUPS) return;
+  found->groups =
+      pb_arena_print(&found->table->arena, "%s%s'%s'", found->groups ? found->groups : "",
+                     found->groups ? ", " : "", name);
+}
+
+static void note_link(catalog *found, const char *link) {
+  pb_table *table = found->table;
+  pb_dataset dataset = {.link = pb_arena_print(&table->arena, "%s", link)};
+  if (!dataset.link) return;
+  const char *slash = strrchr(dataset.link, '/');
+  dataset.name = slash ? slash + 1 : dataset.link;
+  bool refused = false;
+  const hid_t handle =
+      pb_hdf5_open_object(found->location, link, table->options->allow_links, &refused);
+  bool is_column = handle < 0;
+  if (handle < 0) {
+    dataset.problem = refused ? PB_LINK_PROBLEM
+                              : pb_arena_print(&table->arena, "cannot be opened by HDF5 %s (%s)",
+                                               H5_PACKAGE_VERSION, pb_hdf5_last_cause().text);
+  } else if (H5Iget_type(handle) == H5I_GROUP) {
+    note_group(found, link);
+  } else if (H5Iget_type(handle) == H5I_DATASET) {
+    const char *name = pb_hdf5_string(handle, PB_NAME_ATTRIBUTE, &table->arena);
+    if (name) dataset.name = name;
+    is_column = measure(table, handle, &dataset);
+  }
+  pb_hdf5_release(handle);
+  if (is_column && found->count < found->capacity) found->datasets[found->count++] = dataset;
+}
+
+static herr_t visit_link(hid_t group, const char *link, const H5L_info_t *about, void *context) {
+  (void)group, (void)about;
+  note_link(context, link);
+  return 0;
+}
+
+// In the order of creation where the file recorded it, else by name.
+static herr_t visit_links(catalog *found) {
+  unsigned order = 0;
+  const hid_t creation = H5Gget_create_plist(found->location);
+  H5Pget_link_creation_order(creation, &order);
+  pb_hdf5_release(creation);
+  return H5Literate(found->location,
+                    order & H5P_CRT_ORDER_TRACKED ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME, H5_ITER_INC,
+                    NULL, visit_link, found);
+}
+
+static pb_status list(catalog *found, const char *name, bool is_group, pb_error *error) {
+  pb_table *table = found->table;
+  H5G_info_t about = {.nlinks = 1};
+  if (is_group) H5Gget_info(found->location, &about);
+  if (about.nlinks > PB_MAX_COLUMNS) {
+    return PB_FAIL(error, PB_BAD_INPUT, "%s has more than the limit of %d datasets", table->path,
+                   PB_MAX_COLUMNS);
+  }
+  found->capacity = (int64_t)about.nlinks;
+  found->datasets = PB_NEW(&table->arena, pb_dataset, found->capacity);
+  if (!found->datasets) return PB_OUT_OF_MEMORY(error);
+  if (!is_group) {
+    note_link(found, name);
+  } else if (visit_links(found) < 0) {
+    return PB_FAIL(error, PB_BAD_INPUT, "%s is damaged (%s); copy or write it again", table->path,
+                   pb_hdf5_last_cause().text);
+  }
+  if (found->groups) {
+    table->hint =
+        pb_arena_print(&table->arena, "To read a group (%s), name it as in %s:%s%sNAME",
+                       found->groups, table->path, name, name[strlen(name) - 1] == '/' ? "" : "/");
+  }
+  if (table->arena.failed) return PB_OUT_OF_MEMORY(error);
+  if (found->count > 0) return PB_OK;
+  return PB_FAIL(error, PB_BAD_INPUT, "%s has no vectors or matrices in '%s'%s%s", table->path,
+                 name, found->groups ? ". " : "", found->groups ? table->hint : "");
+}
+
+// ---- The number of patients ----
+
+// The axis that would count patients if nothing else told.
+static int usual_axis(const pb_table *table, const pb_dataset *dataset) {
+  if (dataset->extent[0] == 1 || dataset->extent[1] == 1) return dataset->extent[1] > 1;
+  const char *given = table->options->patients_in;
+  return given ? strcmp(given, "columns") == 0 : dataset->from_matlab;
+}
+
+static int compare_lengths(const void *a, const void *b) {
+  return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+// The length with the most votes: two for a dataset's usual axis and one for a matrix's other.
+static pb_status count_patients(const catalog *found, pb_error *error) {
+  int64_t *votes = calloc(3 * found->count + 1, sizeof *votes);
+  if (!votes) return PB_OUT_OF_MEMORY(error);
+  int64_t count = 0;
+  for (const pb_dataset *each = found->datasets; each < found->datasets + found->count; each++) {
+    if (each->problem) continue;
+    const int axis = usual_axis(found->table, each);
+    votes[count++] = each->extent[axis];
+    // Single values are often settings kept beside the data.
+    if (each->extent[axis] > 1) votes[count++] = each->extent[axis];
+    if (each->extent[1 - axis] > 1) votes[count++] = each->extent[1 - axis];
+  }
+  qsort(votes, count, sizeof *votes, compare_lengths);
+  for (int64_t i = 0, run = 0, best = 0; i < count; i++) {
+    run = i > 0 && votes[i] > 1 && votes[i] == votes[i - 1] ? run + 1 : 1;
+    if (run < best) continue;
+    best = run;
+    found->table->rows = votes[i];
+  }
+  free(votes);
+  if (count > 0) return PB_OK;
+  return pb_fail_column(found->table, found->datasets->name, found->datasets->problem, error);
+}
+
+static const char *orient(pb_table *table, pb_dataset *dataset) {
+  const int64_t *extent = dataset->extent;
+  const int usual = usual_axis(table, dataset);
+  dataset->patient_axis = extent[usual] == table->rows ? usual : 1 - usual;
+  if (extent[dataset->patient_axis] != table->rows) {
+    return pb_arena_print(&table->arena,
+                          "has length %" PRId64 ", but other columns have %" PRId64
+                          " rows; store one value for each patient, or move it to another group",
+                          extent[usual], table->rows);
+  }
+  if (extent[1 - dataset->patient_axis] > PB_MAX_COLUMNS) {
+    return "is wider than the limit of 1,000,000 columns";
+  }
+  if (extent[0] == extent[1] && extent[0] > 1 && !table->options->patients_in) {
+    return "is a square matrix; give --patients-in rows or --patients-in columns";
+  }
+  return NULL;
+}
+
+static pb_status add_datasets(const catalog *found, pb_error *error) {
+  for (pb_dataset *each = found->datasets; each < found->datasets + found->count; each++) {
+    if (!each->problem) each->problem = orient(found->table, each);
+    const hid_t handle =
+        each->problem ? H5I_INVALID_HID : H5Dopen2(found->location, each->link, H5P_DEFAULT);
+    const pb_status status = pb_hdf5_add_columns(found->table, each, handle, error);
+    pb_hdf5_release(handle);
+    PB_TRY(status);
+  }
+  return PB_OK;
+}
+
+// ---- The file ----
+
+static pb_status check_writer(const pb_table *table, hid_t file, hid_t object, pb_error *error) {
+  const double version = pb_hdf5_number(file, PB_FORMAT_ATTRIBUTE);
+  if (version > PB_FORMAT_VERSION) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "%s has format %g, from a newer Paribus; upgrade, or convert the original again",
+                   table->path, version);
+  }
+  if (H5Aexists(object, "pandas_type") > 0) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "%s holds a data frame in pandas' own layout; save it with to_csv, or with h5py "
+                   "as one dataset for each column",
+                   table->path);
+  }
+  return PB_OK;
+}
+
+static pb_status open_table(pb_table *table, pb_hdf5_table *state, const char *name,
+                            pb_error *error) {
+  state->file = pb_hdf5_open_file(table->path);
+  if (state->file < 0) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "%s is cut short, damaged or still being written (%s); copy or write it again",
+                   table->path, pb_hdf5_last_cause().text);
+  }
+  bool refused = false;
+  state->location = pb_hdf5_open_object(state->file, name, table->options->allow_links, &refused);
+  if (state->location < 0) {
+    return PB_FAIL(error, PB_BAD_INPUT, "%s: '%s' %s", table->path, name,
+                   refused ? PB_LINK_PROBLEM : "is not a group or dataset in it");
+  }
+  PB_TRY(check_writer(table, state->file, state->location, error));
+  const bool is_group = H5Iget_type(state->location) == H5I_GROUP;
+  if (!is_group) {
+    pb_hdf5_release(state->location);
+    state->location = H5Gopen2(state->file, "/", H5P_DEFAULT);
+  }
+  catalog found = {.table = table, .location = state->location};
+  PB_TRY(list(&found, name, is_group, error));
+  PB_TRY(count_patients(&found, error));
+  return add_datasets(&found, error);
+}
+
+static void close_table(pb_table *table) {
+  const pb_hdf5_table *state = table->state;
+  for (int64_t i = 0; i < table->count; i++) {
+    const pb_field *field = table->entries[i].source;
+    if (field && field->strings) pb_levels_free(field->strings);
+  }
+  PB_QUIETLY(pb_hdf5_release(state->location); pb_hdf5_release(state->file));
+}
+
+pb_status pb_hdf5_open(pb_table *table, const char *group, pb_error *error) {
+  static const pb_format format = {close_table,    pb_hdf5_open_scan, pb_hdf5_close_scan,
+                                   pb_hdf5_memory, pb_hdf5_prepare,   pb_hdf5_read};
+  table->state = PB_NEW(&table->arena, pb_hdf5_table, 1);
+  if (!table->state) return PB_OUT_OF_MEMORY(error);
+  table->format = &format;
+  pb_status status = PB_OK;
+  PB_QUIETLY(status = open_table(table, table->state, group, error));
+  return status;
+}

@@ -1,0 +1,73 @@
+#include "host/table/text.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+char *pb_recode(const char *encoding, const char *bytes, size_t *size) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if ((intptr_t)converter == -1) return NULL;
+  // A byte becomes at most four, and pages that stay untouched cost nothing.
+  size_t room = 4 * *size;
+  size_t left = *size;
+  char *text = malloc(room + 1);
+  char *in = (char *)bytes;
+  char *out = text;
+  const bool done = text && iconv(converter, &in, &left, &out, &room) != (size_t)-1;
+  iconv_close(converter);
+  if (done) {
+    *out = '\0';
+    *size = out - text;
+    return text;
+  }
+  const int cause = text ? EILSEQ : ENOMEM;
+  free(text);
+  *size -= left;
+  errno = cause;
+  return NULL;
+}
+
+bool pb_is_utf8(const char *text) {
+  while (*text && (unsigned char)*text < 0x80) text++;
+  if (!*text) return true;
+  size_t size = strlen(text);
+  char *copy = pb_recode("UTF-8", text, &size);
+  const bool valid = copy != NULL;
+  free(copy);
+  return valid;
+}
+
+char *pb_mask_non_ascii(char *text) {
+  for (char *at = text; *at; at++) {
+    if ((unsigned char)*at >= 0x80) *at = '?';
+  }
+  return text;
+}
+
+static bool is_blank(char byte) {
+  return byte == ' ' || byte == '\t';
+}
+static bool is_no_break(const char *at) {
+  return at[0] == '\xC2' && at[1] == '\xA0';
+}
+
+const char *pb_trim(const char *text, size_t *size) {
+  const char *end = text + *size;
+  while (text < end && (is_blank(*text) || (end - text > 1 && is_no_break(text)))) {
+    text += is_blank(*text) ? 1 : 2;
+  }
+  while (text < end && (is_blank(end[-1]) || (end - text > 1 && is_no_break(end - 2)))) {
+    end -= is_blank(end[-1]) ? 1 : 2;
+  }
+  *size = end - text;
+  return text;
+}
+
+bool pb_is_missing(const char *text, size_t size) {
+  return size == 0 || (size == 1 && text[0] == '.') ||
+         (size == 2 && text[0] == 'N' && text[1] == 'A') ||
+         (size == 3 && text[0] > '9' && strncasecmp(text, "nan", 3) == 0);
+}
