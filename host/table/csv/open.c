@@ -129,6 +129,10 @@ static pb_status copy_rows(const pb_scan *scan, int64_t first_row, int64_t rows,
 pb_status pb_csv_open(pb_table *table, int file, pb_error *error) {
   static const pb_format format = {.read = copy_rows};
   table->format = &format;
+  const char *mark = table->options->decimal;
+  if (mark && strcmp(mark, ".") != 0 && strcmp(mark, ",") != 0) {
+    return PB_FAIL(error, PB_BAD_INPUT, "--decimal takes . or ,");
+  }
   pb_records records = {0};
   pb_status status = pb_records_read(&records, table, file, error);
   if (status == PB_OK) status = build(table, &records, error);

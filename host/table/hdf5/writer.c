@@ -1,0 +1,151 @@
+#include "host/table/hdf5/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+// Generous bounds on what HDF5 stores beside the cells.
+enum { FILE_BYTES = 1 << 14, DATASET_BYTES = 1 << 10, LEVEL_BYTES = 64 };
+
+static pb_status fail(const pb_writer *writer, const char *cause, pb_error *error) {
+  return PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", writer->output.path, cause);
+}
+
+static int64_t row_bytes(const pb_slot *slot) {
+  return pb_most(1, slot->width) * pb_cell_size(slot->kind);
+}
+
+static pb_status check_room(const pb_writer *writer, int64_t rows, const pb_slot *slots,
+                            int64_t count, pb_error *error) {
+  int64_t bytes = FILE_BYTES;
+  for (const pb_slot *slot = slots; slot < slots + count; slot++) {
+    bytes += DATASET_BYTES + 2 * (int64_t)strlen(slot->name) + rows * row_bytes(slot);
+    for (int64_t i = 0; i < slot->level_count; i++) {
+      bytes += LEVEL_BYTES + (int64_t)strlen(slot->levels[i]);
+    }
+  }
+  struct statvfs disk;
+  if (fstatvfs(writer->file, &disk) == 0 && disk.f_blocks > 0 &&
+      (double)disk.f_bavail * (double)disk.f_frsize < (double)bytes) {
+    return PB_FAIL(error, PB_NO_RESOURCE,
+                   "cannot write %s: the disk lacks the %" PRId64 " MB needed", writer->output.path,
+                   pb_pieces(bytes, 1 << 20));
+  }
+  return ftruncate(writer->file, bytes) == 0 ? PB_OK : fail(writer, strerror(errno), error);
+}
+
+// A negative `count` makes a scalar.
+static bool set_attribute(hid_t object, const char *name, hid_t type, int64_t count,
+                          const void *values) {
+  const hsize_t extent = count;
+  const hid_t space = count < 0 ? H5Screate(H5S_SCALAR) : H5Screate_simple(1, &extent, NULL);
+  const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+  const bool done = attribute >= 0 && (count == 0 || H5Awrite(attribute, type, values) >= 0);
+  pb_hdf5_release(attribute);
+  pb_hdf5_release(space);
+  return done;
+}
+
+static bool describe(hid_t dataset, const pb_slot *slot, bool renamed) {
+  const hid_t text = H5Tcopy(H5T_C_S1);
+  const bool done =
+      H5Tset_size(text, H5T_VARIABLE) >= 0 && H5Tset_cset(text, H5T_CSET_UTF8) >= 0 &&
+      (!renamed || set_attribute(dataset, PB_NAME_ATTRIBUTE, text, -1, &slot->name)) &&
+      (!slot->block || set_attribute(dataset, PB_BLOCK_ATTRIBUTE, text, -1, &slot->block)) &&
+      (!slot->levels ||
+       set_attribute(dataset, PB_LEVELS_ATTRIBUTE, text, slot->level_count, slot->levels));
+  pb_hdf5_release(text);
+  return done;
+}
+
+static bool add_dataset(hid_t file, hid_t creation, int64_t rows, int64_t index, pb_slot *slot) {
+  const hid_t types[PB_OTHER_NUMBER] = {
+      [PB_INT8] = H5T_NATIVE_INT8,     [PB_UINT8] = H5T_NATIVE_UINT8,
+      [PB_INT16] = H5T_NATIVE_INT16,   [PB_UINT16] = H5T_NATIVE_UINT16,
+      [PB_INT32] = H5T_NATIVE_INT32,   [PB_FLOAT32] = H5T_NATIVE_FLOAT,
+      [PB_FLOAT64] = H5T_NATIVE_DOUBLE};
+  // A name that HDF5 cannot take, or has already, goes into an attribute.
+  const bool renamed = !*slot->name || strchr(slot->name, '/') || strcmp(slot->name, ".") == 0 ||
+                       H5Lexists(file, slot->name, H5P_DEFAULT) != 0;
+  char substitute[32];
+  snprintf(substitute, sizeof substitute, "(column %" PRId64 ")", index + 1);
+  const hsize_t extent[2] = {rows, slot->width};
+  const hid_t space = H5Screate_simple(slot->width ? 2 : 1, extent, NULL);
+  const hid_t dataset = H5Dcreate2(file, renamed ? substitute : slot->name, types[slot->kind],
+                                   space, H5P_DEFAULT, creation, H5P_DEFAULT);
+  slot->address = (int64_t)H5Dget_offset(dataset);
+  const bool done = dataset >= 0 && slot->address > 0 && describe(dataset, slot, renamed);
+  pb_hdf5_release(dataset);
+  pb_hdf5_release(space);
+  return done;
+}
+
+static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t count) {
+  const hid_t access = pb_hdf5_file_access();
+  const hid_t ordered = H5Pcreate(H5P_FILE_CREATE);
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  // Version 1.8 of the format lets an attribute hold any number of levels.
+  H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);
+  H5Pset_link_creation_order(ordered, H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED);
+  H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+  H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+  // Without time stamps the same input gives the same bytes.
+  H5Pset_obj_track_times(ordered, false);
+  H5Pset_obj_track_times(creation, false);
+  const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, ordered, access);
+  const int version = PB_FORMAT_VERSION;
+  bool done = file >= 0 && set_attribute(file, PB_FORMAT_ATTRIBUTE, H5T_NATIVE_INT, -1, &version);
+  for (int64_t i = 0; done && i < count; i++)
+    done = add_dataset(file, creation, rows, i, &slots[i]);
+  pb_hdf5_release(creation);
+  pb_hdf5_release(ordered);
+  pb_hdf5_release(access);
+  return H5Fclose(file) >= 0 && done;
+}
+
+pb_status pb_writer_open(pb_writer *writer, const char *path, const char *input, int64_t rows,
+                         pb_slot *slots, int64_t count, pb_error *error) {
+  writer->file = -1;
+  PB_TRY(pb_output_begin(&writer->output, path, input, error));
+  writer->file = open(writer->output.temporary, O_WRONLY | O_CLOEXEC);
+  if (writer->file < 0) return fail(writer, strerror(errno), error);
+  PB_TRY(check_room(writer, rows, slots, count, error));
+  bool done = false;
+  PB_QUIETLY(done = lay_out(writer->output.temporary, rows, slots, count));
+  return done ? PB_OK : fail(writer, "HDF5 could not lay the file out", error);
+}
+
+pb_status pb_writer_put(const pb_writer *writer, const pb_slot *slot, int64_t first_row,
+                        int64_t rows, const void *cells, pb_error *error) {
+  const int64_t at = slot->address + first_row * row_bytes(slot);
+  for (int64_t done = 0, size = rows * row_bytes(slot); done < size;) {
+    const ssize_t put = pwrite(writer->file, (const char *)cells + done, size - done, at + done);
+    if (put < 0 && errno != EINTR) return fail(writer, strerror(errno), error);
+    done += pb_most(put, 0);
+  }
+  return PB_OK;
+}
+
+static bool note(const char *path, const char *name, double value) {
+  const hid_t access = pb_hdf5_file_access();
+  const hid_t file = H5Fopen(path, H5F_ACC_RDWR, access);
+  pb_hdf5_release(access);
+  const bool done = set_attribute(file, name, H5T_NATIVE_DOUBLE, -1, &value);
+  return H5Fclose(file) >= 0 && done;
+}
+
+pb_status pb_writer_note(const pb_writer *writer, const char *name, double value, pb_error *error) {
+  bool done = false;
+  PB_QUIETLY(done = note(writer->output.temporary, name, value));
+  return done ? PB_OK : fail(writer, "HDF5 could not add an attribute", error);
+}
+
+pb_status pb_writer_close(pb_writer *writer, pb_status status, pb_error *error) {
+  if (writer->file >= 0 && close(writer->file) != 0 && status == PB_OK) {
+    status = fail(writer, strerror(errno), error);
+  }
+  return pb_output_end(&writer->output, status, error);
+}

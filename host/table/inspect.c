@@ -1,0 +1,93 @@
+// A table described for a person. It shows no value but the levels of a factor.
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/table/sweep.h"
+
+// Text with more levels than this may be names or ids.
+enum { MOST_SHOWN_LEVELS = 12, WIDEST_NAME = 40 };
+
+// Halves a range that fails until the columns at fault stand alone, and gives them the message.
+static pb_status survey(pb_table *table, int64_t first, int64_t count, pb_summary *summaries,
+                        const char **failures, pb_error *error) {
+  memset(summaries + first, 0, count * sizeof *summaries);
+  const pb_status status = pb_summarise(table, first, count, summaries, error);
+  if (status != PB_BAD_INPUT) return status;
+  if (count > 1) {
+    PB_TRY(survey(table, first, count / 2, summaries, failures, error));
+    return survey(table, first + count / 2, count - count / 2, summaries, failures, error);
+  }
+  failures[first] = pb_arena_print(&table->arena, "%s", error->message);
+  return failures[first] ? PB_OK : PB_OUT_OF_MEMORY(error);
+}
+
+static const char *type_name(const pb_column *column, const pb_summary *cells) {
+  if (cells->present == 0) return "empty";
+  if (column->type == PB_TEXT) return "text";
+  if (cells->fractional) return "number";
+  return cells->least >= 0 && cells->most <= 1 ? "0/1" : "integer";
+}
+
+static void print_column(FILE *out, const pb_column *column, const pb_summary *cells, int width) {
+  fprintf(out, "%-*s  %-7s  %10" PRId64, width, column->name, type_name(column, cells),
+          cells->missing);
+  if (column->block) fprintf(out, "  in %s", column->block);
+  if (column->type == PB_TEXT) {
+    fprintf(out, "  %" PRId64 " level%s", column->level_count, column->level_count == 1 ? "" : "s");
+    const bool shown =
+        column->level_count <= MOST_SHOWN_LEVELS && column->level_count < cells->present;
+    for (int64_t i = 0; shown && i < column->level_count; i++) {
+      fprintf(out, "%s %s", i ? "," : ":", column->levels[i]);
+    }
+  }
+  fputc('\n', out);
+}
+
+static void print_table(FILE *out, const pb_table *table, const pb_summary *summaries,
+                        const char **failures) {
+  int width = (int)strlen("column");
+  for (int64_t i = 0; i < table->count; i++) {
+    width = (int)pb_most(width, (int64_t)strnlen(table->entries[i].column.name, WIDEST_NAME));
+  }
+  fprintf(out, "%s: %" PRId64 " rows, %" PRId64 " columns\n\n%-*s  %-7s  %10s\n", table->path,
+          table->rows, table->count, width, "column", "type", "missing");
+  bool first_failure = true;
+  for (int64_t i = 0; i < table->count; i++) {
+    if (!failures[i]) print_column(out, &table->entries[i].column, &summaries[i], width);
+  }
+  for (int64_t i = 0; i < table->count; i++) {
+    if (!failures[i]) continue;
+    fprintf(out, "%s  %s\n", first_failure ? "\nThese cannot be used:\n" : "", failures[i]);
+    first_failure = false;
+  }
+  if (table->hint) fprintf(out, "\n%s\n", table->hint);
+}
+
+static pb_status inspect(pb_table *table, char **text, pb_error *error) {
+  pb_summary *summaries = PB_NEW(&table->arena, pb_summary, table->count);
+  const char **failures = PB_NEW(&table->arena, const char *, table->count);
+  if (!summaries || !failures) return PB_OUT_OF_MEMORY(error);
+  PB_TRY(survey(table, 0, table->count, summaries, failures, error));
+  int64_t failed = 0;
+  for (int64_t i = 0; i < table->count; i++) failed += failures[i] != NULL;
+  if (failed > 0 && failed == table->count) return PB_FAIL(error, PB_BAD_INPUT, "%s", failures[0]);
+  size_t size = 0;
+  FILE *out = open_memstream(text, &size);
+  if (!out) return PB_OUT_OF_MEMORY(error);
+  print_table(out, table, summaries, failures);
+  const bool written = !ferror(out);
+  if (fclose(out) == 0 && written) return PB_OK;
+  free(*text);
+  *text = NULL;
+  return PB_OUT_OF_MEMORY(error);
+}
+
+pb_status pb_inspect(const char *data, const pb_options *options, char **text, pb_error *error) {
+  *text = NULL;
+  pb_table *table = NULL;
+  PB_TRY(pb_table_open(data, options, &table, error));
+  const pb_status status = inspect(table, text, error);
+  pb_table_close(table);
+  return status;
+}
