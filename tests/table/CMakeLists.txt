@@ -1,0 +1,1 @@
+paribus_test(table SOURCES table_test.cc USES pb_table)

@@ -1,0 +1,339 @@
+#include <gmock/gmock.h>
+#include <hdf5.h>
+
+#include <cmath>
+#include <cstring>
+#include <iterator>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "tests/support/scratch.h"
+
+extern "C" {
+#include <lzf.h>
+
+#include "host/system/output.h"
+#include "host/table/csv/number.h"
+#include "host/table/table.h"
+}
+
+namespace {
+
+using std::string;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsNan;
+using Cells = std::vector<double>;
+using Extent = std::vector<hsize_t>;
+
+struct Reading {
+  Cells cells;  // column after column
+  std::vector<string> levels;
+  string message;
+};
+
+class Table : public testing::Test {
+ protected:
+  void Set(const char *name, const char *value) {
+    ASSERT_EQ(pb_options_set(options_.get(), name, value, &error_), PB_OK) << error_.message;
+  }
+
+  // In ranges that line up with no chunk.
+  static bool Sweep(pb_scan *scan, int64_t rows, double *cells, pb_error *error) {
+    for (int64_t row = 0; row < rows; row += 999) {
+      const int64_t count = std::min<int64_t>(999, rows - row);
+      if (pb_scan_prepare(scan, row, count, error) != PB_OK ||
+          pb_scan_read(scan, row, count, cells + row, rows, error) != PB_OK) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  Reading Read(const string &path, const char *name) {
+    Reading result;
+    pb_table *table = nullptr;
+    pb_scan *scan = nullptr;
+    int64_t first = 0;
+    int64_t count = 0;
+    bool done = pb_table_open(path.c_str(), options_.get(), &table, &error_) == PB_OK &&
+                pb_table_find(table, name, &first, &count, &error_) == PB_OK;
+    std::vector<int64_t> columns(count);
+    std::iota(columns.begin(), columns.end(), first);
+    done = done && pb_scan_open(table, columns.data(), count, &scan, &error_) == PB_OK;
+    if (done) {
+      const pb_column *column = pb_table_column(table, first);
+      result.levels.assign(column->levels, column->levels + column->level_count);
+      result.cells.resize(count * pb_table_rows(table));
+      done = Sweep(scan, pb_table_rows(table), result.cells.data(), &error_);
+    }
+    pb_scan_close(scan);
+    pb_table_close(table);
+    return done ? result : Reading{{}, {}, error_.message};
+  }
+
+  Reading Csv(const string &text, const char *name = "x") {
+    return Read(scratch_.Write("data.csv", text), name);
+  }
+
+  hid_t Create() { return H5Fcreate(path_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT); }
+
+  Scratch scratch_;
+  string path_ = scratch_.Path("data.h5");
+  std::unique_ptr<pb_options, decltype(&pb_options_free)> options_{pb_options_new(),
+                                                                   pb_options_free};
+  pb_error error_{};
+};
+
+void Put(hid_t file, const char *name, hid_t type, const Extent &extent, const void *values,
+         hid_t memory = H5T_NATIVE_DOUBLE, hid_t creation = H5P_DEFAULT) {
+  const hid_t space = H5Screate_simple(extent.size(), extent.data(), nullptr);
+  const hid_t dataset = H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+  if (values) {
+    EXPECT_GE(H5Dwrite(dataset, memory, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), 0);
+  }
+  H5Dclose(dataset);
+  H5Sclose(space);
+}
+
+string Bytes(const string &path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST_F(Table, CsvAsPeopleSaveIt) {
+  for (const char *text : {
+           "t,x\n0,1.5\n1,-2000\n",
+           "t;x\r\n0;1,5\r\n1;-2.000\r\n",
+           "\xEF\xBB\xBFx\tt\n1.5\t0\n-2e3\t1",
+           "t , x\r 0 , \" 1.5\" \r\r,\r1,\"-2,000\"\r",
+           "\"\",\"x\"\n\"1\",1.5\n\"2\",-2000\n",
+           "Cohort of 2020,,\n\nt,x,note\n0,1.5,caf\xE9\n1,-2000,\"a\nb\"\n",
+           "sep=|\nt|x|\n0|1.5|\n1|-2000\n",
+       }) {
+    const Reading read = Csv(text);
+    EXPECT_THAT(read.cells, ElementsAre(1.5, -2000)) << text << read.message;
+  }
+}
+
+TEST_F(Table, CsvRefusalsNameTheCause) {
+  const std::pair<const char *, const char *> cases[] = {
+      {"t,x\r\n0,1\r\n\r\n1,unknown\r\n0,2\r\n", "'unknown' at line 4"},
+      {"t;x\n0;1,234\n1;2,345\n", "--decimal"},
+      {"t,x\n0,$5\n1,$6\n", "currency"},
+      {"t,x\n0,caf\xE9\n", "--encoding"},
+      {"t,x\n0,1\n1\n", "line 3 has 1 cell,"},
+      {"t,x\n0,\"1\n", "quotation mark"},
+      {"id,x\na,1\nb,2\nTotal,3\n", "totals"},
+      {"1,2\n3,4\n", "header"},
+      {"x,x\n1,2\n", "ambiguous"},
+      {"weight,X\n1,2\n", "nearest names are 'X'"},
+      {"t,x\n", "no rows"},
+      {"", "empty"}};
+  for (const auto &[text, cause] : cases) EXPECT_THAT(Csv(text).message, HasSubstr(cause)) << text;
+}
+
+TEST_F(Table, OptionsSettleWhatIsAmbiguous) {
+  Set("decimal", ",");
+  EXPECT_THAT(Csv("t;x\n0;1,234\n").cells, ElementsAre(1.234));
+  const string wide("\xFF\xFEx\0\n\0\xE9\0\n\0", 10);
+  EXPECT_THAT(Csv(wide).message, HasSubstr("--encoding"));
+  Set("encoding", "utf-16");
+  EXPECT_THAT(Csv(wide).levels, ElementsAre("\u00E9"));
+}
+
+TEST(Number, RoundsAsStrtodDoes) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20000; i++) {
+    char text[64];
+    snprintf(text, sizeof text, "%.*g", 1 + i % 19, std::ldexp(random(), i % 200 - 150));
+    double value = 0;
+    ASSERT_TRUE(pb_read_number(text, '.', &value)) << text;
+    ASSERT_EQ(value, std::strtod(text, nullptr)) << text;
+  }
+}
+
+TEST_F(Table, EveryTypeLayoutAndOrientationGivesTheSameCells) {
+  const hsize_t n = 2500;
+  const hsize_t p = 7;
+  Cells by_column(n * p);
+  Cells by_row(n * p);
+  std::mt19937 random(2);
+  for (hsize_t i = 0; i < n * p; i++) by_row[i % n * p + i / n] = by_column[i] = random() % 128;
+  const hid_t half = H5Tcopy(H5T_IEEE_F32LE);
+  H5Tset_fields(half, 15, 10, 5, 0, 10);
+  H5Tset_size(half, 2);
+  H5Tset_ebias(half, 15);
+  Set("threads", "2");
+  for (const hid_t type : {H5T_STD_I8LE, H5T_STD_U16BE, H5T_STD_I32LE, H5T_STD_I64BE, half,
+                           H5T_IEEE_F32LE, H5T_IEEE_F64BE, H5T_NATIVE_LDOUBLE}) {
+    for (int form = 0; form < 10; form++) {
+      const bool transposed = form % 2;
+      const int layout = form / 2;
+      Extent chunk = layout == 1 ? Extent{n, 1} : Extent{300, 3};
+      if (transposed) std::swap(chunk[0], chunk[1]);
+      const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+      if (layout >= 1) H5Pset_chunk(creation, 2, chunk.data());
+      if (layout >= 3) H5Pset_shuffle(creation);
+      if (layout >= 2) H5Pset_deflate(creation, 1);
+      if (layout == 4) H5Pset_fletcher32(creation);
+      const hid_t file = Create();
+      Put(file, "X", type, transposed ? Extent{p, n} : Extent{n, p},
+          (transposed ? by_column : by_row).data(), H5T_NATIVE_DOUBLE, creation);
+      Put(file, "t", type, {n, 1}, by_column.data());
+      H5Fclose(file);
+      H5Pclose(creation);
+      const Reading read = Read(path_, "X");
+      ASSERT_EQ(read.cells, by_column) << form << read.message;
+      ASSERT_EQ(Read(path_, "X5").cells, Cells(&by_column[4 * n], &by_column[5 * n])) << form;
+    }
+  }
+  H5Tclose(half);
+}
+
+TEST_F(Table, LzfChunks) {
+  Cells values(500, 3.25);
+  values[7] = 1;
+  char packed[4000];
+  const unsigned size = lzf_compress(values.data(), sizeof packed, packed, sizeof packed);
+  const hsize_t extent = values.size();
+  const hsize_t corner = 0;
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_chunk(creation, 1, &extent);
+  H5Pset_filter(creation, 32000, H5Z_FLAG_OPTIONAL, 0, nullptr);
+  const hid_t file = Create();
+  Put(file, "x", H5T_NATIVE_DOUBLE, {extent}, nullptr, H5T_NATIVE_DOUBLE, creation);
+  const hid_t dataset = H5Dopen2(file, "x", H5P_DEFAULT);
+  H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, &corner, size, packed);
+  H5Dclose(dataset);
+  H5Pclose(creation);
+  H5Fclose(file);
+  EXPECT_EQ(Read(path_, "x").cells, values);
+}
+
+TEST_F(Table, RecordsWithTextAndBooleans) {
+  struct Record {
+    const char *site;
+    int8_t flag;
+    double dose;
+  };
+  const Record records[] = {{"north", 1, 0.5}, {"", 0, 2}, {"east", 1, 4}};
+  const hid_t text = H5Tcopy(H5T_C_S1);
+  H5Tset_size(text, H5T_VARIABLE);
+  const hid_t boolean = H5Tenum_create(H5T_NATIVE_INT8);
+  H5Tenum_insert(boolean, "TRUE", &records[0].flag);
+  H5Tenum_insert(boolean, "FALSE", &records[1].flag);
+  const hid_t type = H5Tcreate(H5T_COMPOUND, sizeof(Record));
+  H5Tinsert(type, "site", offsetof(Record, site), text);
+  H5Tinsert(type, "flag", offsetof(Record, flag), boolean);
+  H5Tinsert(type, "dose", offsetof(Record, dose), H5T_NATIVE_DOUBLE);
+  const hid_t file = Create();
+  Put(file, "cohort", type, {3}, records, type);
+  for (const hid_t each : {text, boolean, type}) H5Tclose(each);
+  H5Fclose(file);
+  const Reading read = Read(path_ + ":/cohort", "cohort");
+  EXPECT_THAT(read.cells, ElementsAre(1, IsNan(), 0, 1, 0, 1, 0.5, 2, 4)) << read.message;
+  EXPECT_THAT(read.levels, ElementsAre("east", "north"));
+}
+
+TEST_F(Table, Hdf5RefusalsNameTheCause) {
+  const Cells values(9, 1);
+  const hsize_t rows = 3;
+  const string other = scratch_.Path("other.h5");
+  hid_t file = H5Fcreate(other.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+  Put(file, "x", H5T_NATIVE_DOUBLE, {rows}, values.data());
+  H5Fclose(file);
+  file = Create();
+  Put(file, "short", H5T_NATIVE_DOUBLE, {2}, values.data());
+  Put(file, "square", H5T_NATIVE_DOUBLE, {rows, rows}, values.data());
+  Put(file, "unwritten", H5T_NATIVE_DOUBLE, {rows}, nullptr);
+  Put(file, "huge", H5T_NATIVE_DOUBLE, {hsize_t{1} << 40}, nullptr);
+  H5Lcreate_external(other.c_str(), "x", file, "linked", H5P_DEFAULT, H5P_DEFAULT);
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  const hid_t space = H5Screate_simple(1, &rows, nullptr);
+  H5Pset_virtual(creation, space, "other.h5", "x", space);
+  Put(file, "virtual", H5T_NATIVE_DOUBLE, {rows}, nullptr, H5T_NATIVE_DOUBLE, creation);
+  H5Sclose(space);
+  H5Pclose(creation);
+  H5Fclose(file);
+
+  testing::internal::CaptureStderr();
+  EXPECT_THAT(Read(path_, "short").message, HasSubstr("length 2"));
+  EXPECT_THAT(Read(path_, "square").message, HasSubstr("--patients-in"));
+  EXPECT_THAT(Read(path_, "unwritten").message, HasSubstr("never written"));
+  EXPECT_THAT(Read(path_, "huge").message, HasSubstr("limit"));
+  for (const char *name : {"linked", "virtual"}) {
+    options_->allow_links = false;
+    EXPECT_THAT(Read(path_, name).message, HasSubstr("--allow-links"));
+    options_->allow_links = true;
+    EXPECT_THAT(Read(path_, name).cells, ElementsAre(1, 1, 1)) << name;
+  }
+  std::filesystem::remove(other);
+  EXPECT_THAT(Read(path_, "virtual").message, HasSubstr("source is gone"));
+  std::filesystem::resize_file(path_, std::filesystem::file_size(path_) - 8);
+  EXPECT_THAT(Read(path_, "square").message, HasSubstr("cut short"));
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
+TEST_F(Table, ConvertKeepsCellsAndLevels) {
+  const string csv = scratch_.Write("in.csv",
+                                    "a,mg/dL,c,d,e,f\n"
+                                    "200,0.1,-2147483648,None,-300,16777217\n"
+                                    "0,NA,1,NA,7,.\n"
+                                    "1,2,2,High,7,1\n");
+  ASSERT_EQ(pb_convert(csv.c_str(), path_.c_str(), options_.get(), &error_), PB_OK);
+  EXPECT_THAT(Read(path_, "a").cells, ElementsAre(200, 0, 1));
+  EXPECT_THAT(Read(path_, "mg/dL").cells, ElementsAre(0.1, IsNan(), 2));
+  EXPECT_THAT(Read(path_, "c").cells, ElementsAre(-2147483648.0, 1, 2));
+  EXPECT_THAT(Read(path_, "d").cells, ElementsAre(1, IsNan(), 0));
+  EXPECT_THAT(Read(path_, "d").levels, ElementsAre("High", "None"));
+  EXPECT_THAT(Read(path_, "e").cells, ElementsAre(-300, 7, 7));
+  EXPECT_THAT(Read(path_, "f").cells, ElementsAre(16777217, IsNan(), 1));
+  EXPECT_EQ(pb_convert(csv.c_str(), csv.c_str(), options_.get(), &error_), PB_BAD_INPUT);
+}
+
+TEST_F(Table, SimulatedCohortsHaveTheirRatesWithAnyThreads) {
+  const auto mean = [&](const char *name) {
+    const Cells cells = Read(path_, name).cells;
+    return std::accumulate(cells.begin(), cells.end(), 0.0) / cells.size();
+  };
+  Set("rows", "30000");
+  Set("columns", "21");
+  const string copy = scratch_.Path("copy.h5");
+  for (const auto &[kind, events] : {std::pair{"dense", 0.2}, {"ehr", 0.07}}) {
+    double effects[2] = {};
+    Set("kind", kind);
+    Set("threads", "1");
+    ASSERT_EQ(pb_simulate(path_.c_str(), options_.get(), &effects[0], &error_), PB_OK);
+    Set("threads", "3");
+    ASSERT_EQ(pb_simulate(copy.c_str(), options_.get(), &effects[1], &error_), PB_OK);
+    EXPECT_EQ(effects[0], effects[1]);
+    EXPECT_TRUE(Bytes(path_) == Bytes(copy));
+    EXPECT_NEAR(mean("t"), 1.0 / 3, 0.015);
+    EXPECT_NEAR(mean("y"), events, events / 10);
+    ASSERT_EQ(pb_convert(path_.c_str(), copy.c_str(), options_.get(), &error_), PB_OK);
+    EXPECT_EQ(Read(copy, "X").cells, Read(path_, "X").cells);
+  }
+}
+
+TEST_F(Table, OutputIsReplacedWholeOrNotAtAll) {
+  namespace fs = std::filesystem;
+  const string older = scratch_.Write("result", "old");
+  const string link = scratch_.Path("link");
+  const fs::perms mode = fs::perms::owner_read | fs::perms::owner_write | fs::perms::others_read;
+  fs::create_symlink("result", link);
+  fs::permissions(older, mode);
+  for (const pb_status status : {PB_NO_RESOURCE, PB_OK}) {
+    pb_output output;
+    ASSERT_EQ(pb_output_begin(&output, link.c_str(), nullptr, &error_), PB_OK);
+    std::ofstream(output.temporary) << "new";
+    EXPECT_EQ(pb_output_end(&output, status, &error_), status);
+    EXPECT_EQ(Bytes(older), status == PB_OK ? "new" : "old");
+  }
+  EXPECT_TRUE(fs::is_symlink(link));
+  EXPECT_EQ(fs::status(older).permissions(), mode);
+}
+
+}  // namespace
