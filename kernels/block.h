@@ -8,7 +8,11 @@
 #include "kernels/base/kinds.h"
 #include "kernels/math/portable.h"
 
-// One design matrix's rows, in the user's units. Columns that are mostly zero here are sparse.
+// A non-zero of a sparse column costs the bootstrap about as much as this many dense cells, so a
+// column is sparse in the blocks where it has at most one in that many.
+enum { PB_SPARSE_COST = 4 };
+
+// One design matrix's rows, in the user's units.
 typedef struct pb_panel {
   int64_t dense_count;
   int64_t narrow;          // 1 if every value is exact as a float and is stored as one

@@ -2,11 +2,7 @@
 
 #include "kernels/base/clones.h"
 
-enum {
-  ALIGNMENT = 64,
-  // A non-zero of a sparse column costs the bootstrap about as much as this many dense cells.
-  SPARSE_COST = 4,
-};
+enum { ALIGNMENT = 64 };
 
 #define BLOCK_ARRAY(type, block, offset) ((type *)((char *)(block) + (offset)))
 
@@ -87,7 +83,7 @@ int64_t pb_plan_block(pb_packer *packer, const pb_design_rows *rows) {
     for (int64_t column = 0; column < design->matrices[matrix].column_count; column++) {
       const int64_t non_zeros =
           survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
-      const bool is_dense = column == 0 || non_zeros * SPARSE_COST > count;
+      const bool is_dense = column == 0 || non_zeros * PB_SPARSE_COST > count;
       packer->is_dense[matrix][column] = is_dense;
       panel->dense_count += is_dense;
       entries += is_dense ? 0 : non_zeros;

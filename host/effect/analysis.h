@@ -55,6 +55,6 @@ pb_status pb_check_width(const pb_design *design, const pb_census *census, bool 
 pb_status pb_check_fits(const pb_analysis *analysis, pb_error *error);
 pb_status pb_sum_influence(pb_analysis *analysis, pb_error *error);
 pb_status pb_bootstrap(pb_analysis *analysis, pb_error *error);
-pb_status pb_summarise(const pb_analysis *analysis, pb_error *error);
+pb_status pb_fill_result(const pb_analysis *analysis, pb_error *error);
 
 #endif

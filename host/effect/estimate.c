@@ -112,7 +112,7 @@ static pb_status run_stages(pb_analysis *analysis, const pb_backend *cuda, pb_ta
   result->fit_seconds = lap(&mark);
   PB_TRY(resample(analysis, error));
   result->bootstrap_seconds = lap(&mark);
-  return pb_summarise(analysis, error);
+  return pb_fill_result(analysis, error);
 }
 
 static pb_result *new_result(const char *data, const pb_options *options) {

@@ -144,7 +144,7 @@ static void report_cohort(const pb_cohort *cohort, pb_result *result) {
   result->streamed = !pb_store_keeps_all(cohort->store);
 }
 
-pb_status pb_summarise(const pb_analysis *analysis, pb_error *error) {
+pb_status pb_fill_result(const pb_analysis *analysis, pb_error *error) {
   pb_result *result = analysis->result;
   const pb_design *design = analysis->cohort.design;
   report_cohort(&analysis->cohort, result);

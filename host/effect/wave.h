@@ -5,6 +5,9 @@
 #include "host/effect/analysis.h"
 #include "host/fit/refit.h"
 
+// In standard errors: a replicate is accepted once its models' doubts add up to no more than this.
+#define PB_MOST_DOUBT 0.01
+
 typedef enum pb_trial_state { PB_BATCHED, PB_NEEDS_EXACT_FIT, PB_FINISHED } pb_trial_state;
 
 // One outcome in one replicate.

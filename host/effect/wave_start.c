@@ -37,6 +37,17 @@ static const pb_lanes *weigh_rare_rows(pb_wave *wave, const pb_rare_rows *rare,
   return (const pb_lanes *)weights;
 }
 
+// A small share of what is allowed, for the most sensitive outcome that uses the fit.
+static double negligible_doubt(const pb_analysis *analysis, const pb_fit *fit, int model) {
+  double sensitivity = 0;
+  for (const pb_study *study = analysis->studies; study < analysis->studies + analysis->study_count;
+       study++) {
+    if (study->full->fits[model] == fit)
+      sensitivity = fmax(sensitivity, study->sensitivities[model]);
+  }
+  return PB_MOST_DOUBT / 5 / sensitivity;
+}
+
 // [count]
 static pb_refit *new_refits(pb_wave *wave, const pb_study *study, int model, pb_weigher *weighers) {
   const pb_fit *fit = study->full->fits[model];
@@ -48,6 +59,7 @@ static pb_refit *new_refits(pb_wave *wave, const pb_study *study, int model, pb_
   const int64_t pair_stride = wave->count * 2 * columns;
   double *vectors = PB_NEW(&wave->arena, double, (PB_MOST_REFIT_PASSES + 1) * pair_stride);
   if (wave->arena.failed) return NULL;
+  const double negligible = negligible_doubt(wave->analysis, fit, model);
   for (int64_t i = 0; i < wave->count; i++) {
     double *own = vectors + i * 2 * columns;
     refits[i] = (pb_refit){fit,
@@ -55,6 +67,7 @@ static pb_refit *new_refits(pb_wave *wave, const pb_study *study, int model, pb_
                            weights[i / PB_LANES * rare->count] + i % PB_LANES,
                            .offset = own,
                            .step = own + columns,
+                           .negligible_doubt = negligible,
                            .pairs = own + pair_stride,
                            .pair_stride = pair_stride};
   }

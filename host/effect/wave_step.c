@@ -1,8 +1,7 @@
 // What happens to one replicate between two passes, and when it is accepted.
 #include "host/effect/wave.h"
 
-// In standard errors: the bound on what the linear correction leaves, and on the correction itself.
-static const double MOST_DOUBT = 0.01;
+// In standard errors, like the doubt.
 static const double MOST_CORRECTION = 0.1;
 
 static const double *lane_totals(const pb_wave *wave, const pb_job *job, int arm, int64_t lane) {
@@ -80,6 +79,11 @@ static bool correct(const pb_study *study, const pb_trial *trial, pb_sums *sums)
   const double *steps[PB_JOB_MODELS];
   for (int model = 0; model < PB_JOB_MODELS; model++)
     steps[model] = trial->refits[model] ? trial->refits[model]->step : NULL;
+  double misfit = 0;
+  for (int model = 0; model < PB_JOB_MODELS; model++) {
+    if (trial->refits[model]) misfit = fmax(misfit, trial->refits[model]->misfit);
+  }
+  const double limit = fmin(MOST_CORRECTION, PB_MOST_DOUBT / misfit);
   pb_sums before = *sums;
   pb_correct_sums(study->full, steps, sums);
   pb_settle_unanimous_arms(study->full->family, &before);
@@ -89,7 +93,7 @@ static bool correct(const pb_study *study, const pb_trial *trial, pb_sums *sums)
     const double value = pb_contrast_value(contrast, sums, NULL);
     if (contrast.scale == PB_DIFFERENCE && !isfinite(value)) return false;  // float overflowed
     const double change = fabs(value - pb_contrast_value(contrast, &before, NULL));
-    if (study->errors[k] > 0 && change > MOST_CORRECTION * study->errors[k]) return false;
+    if (study->errors[k] > 0 && change > limit * study->errors[k]) return false;
   }
   return true;
 }
@@ -99,7 +103,7 @@ static void judge(const pb_wave *wave, int64_t job, int64_t lane, pb_trial *tria
   const pb_study *study = &wave->analysis->studies[index];
   pb_sums sums = pb_lane_sums(wave, job, lane);
   const double doubt = total_doubt(study, trial, &sums);
-  if (has_empty_arm(&sums) || (doubt <= MOST_DOUBT && correct(study, trial, &sums))) {
+  if (has_empty_arm(&sums) || (doubt <= PB_MOST_DOUBT && correct(study, trial, &sums))) {
     trial->state = PB_FINISHED;
     pb_finish_trial(wave, pb_lane_replicate(&wave->pass.resampling, lane), index, &sums);
   } else if (!isfinite(doubt) || trial->passes == PB_MOST_REFIT_PASSES) {

@@ -7,7 +7,11 @@ enum { MOST_ITERATIONS = 60 };
 // Limits on how far one iteration moves a rare row's log odds. Newton's method can cycle on the
 // logistic curve only with longer steps, and after a short one the error is its square.
 static const double LONGEST_CHANGE = 2;
-static const double SHORT_CHANGE = 0.1;
+static const double SHORT_CHANGE = 0.4;
+// Each iteration takes separated rows one unit towards infinity. Once the other rows have all but
+// stopped, the same direction is followed this far.
+static const double LEAP = 10;
+static const double STOPPED = 0.03;
 // A direction is at its limit once its mean curvature is this share of the whole model's.
 static const double SEPARATED = 1e-5;
 
@@ -90,11 +94,17 @@ static bool follow(const pb_refit *refit, const double *direction, pb_refit_scra
   const pb_rare_rows *rare = refit->rare;
   const bool is_linear = refit->fit->family == PB_GAUSSIAN;
   double longest = 0;
+  bool only_separates = rare->may_vanish;
   for (int64_t i = 0; i < rare->count; i++) {
-    scratch->changes[i] = weight_of(refit, i) == 0 ? 0 : pb_rare_dot(rare, i, direction);
-    if (fabs(scratch->changes[i]) > longest) longest = fabs(scratch->changes[i]);
+    const double change = weight_of(refit, i) == 0 ? 0 : pb_rare_dot(rare, i, direction);
+    const double towards_outcome = rare->rows[i].y > 0 ? change : -change;
+    only_separates &= fabs(change) < STOPPED || towards_outcome > SHORT_CHANGE;
+    if (fabs(change) > longest) longest = fabs(change);
+    scratch->changes[i] = change;
   }
-  const double length = is_linear ? 1 : fmin(1, LONGEST_CHANGE / longest);
+  double length = fmin(1, LONGEST_CHANGE / longest);
+  if (only_separates && longest > SHORT_CHANGE) length = LEAP / fmax(1, longest);
+  if (is_linear) length = 1;
   pb_add_scaled(refit->fit->basis->columns, length, direction, refit->step);
   pb_add_scaled(rare->count, length, scratch->changes, scratch->predictors);
   return is_linear || longest <= SHORT_CHANGE;

@@ -61,7 +61,10 @@ static void weigh_doubt(pb_refit *refit, double size, double rare_size) {
         hessian->skipped[0] ? 1 : sqrt((double)hessian->rank / hessian->pivots[0]);
     refit->misfit = fmin(1, fmax(expected, size / refit->first_size));
   }
-  refit->doubt = refit->misfit * size + rare_size;
+  // The bound is reached only by a step that lies along the gradient. One that is spread over k
+  // directions has 1 / sqrt(k) of its length there, and this allows for four times as much.
+  const double alignment = fmin(1, 4 / sqrt((double)hessian->rank));
+  refit->doubt = alignment * (refit->misfit * size + rare_size);
 }
 
 static void advance(pb_refit *refit, double share, int mantissa_bits) {
@@ -75,10 +78,24 @@ static void advance(pb_refit *refit, double share, int mantissa_bits) {
   }
 }
 
+// A model that has converged waits for the others. All that is left of its step is what the
+// last move lost to rounding.
+static void rest(pb_refit *refit) {
+  const int64_t columns = refit->fit->basis->columns;
+  double *move = pb_refit_move(refit, refit->pair_count);
+  pb_add_scaled(columns, -1, move, refit->step);
+  memset(move, 0, columns * sizeof *move);
+  refit->passes++;
+}
+
 void pb_refit_step(pb_refit *refit, int mantissa_bits, pb_refit_scratch *scratch) {
   double *score = scratch->score;
   const pb_fit *fit = refit->fit;
   const int64_t columns = fit->basis->columns;
+  if (refit->passes > 1 && refit->doubt <= refit->negligible_doubt) {
+    rest(refit);
+    return;
+  }
   double size = 0;
   double rare_size = 0;
   if (refit->rare->count > 0) {

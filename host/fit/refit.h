@@ -17,6 +17,7 @@ typedef struct pb_refit {
   // The error left in an estimate after adding its gradient times `step`, per unit of that
   // gradient's length under the inverse Hessian.
   double doubt;
+  double negligible_doubt;  // no more steps are taken under this
 
   int passes;
   bool is_aliased;  // this replicate lacks a column that the full sample has

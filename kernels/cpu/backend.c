@@ -40,16 +40,8 @@ static pb_status open_device(const pb_backend_request *request, pb_device **devi
   return PB_OK;
 }
 
-static void end_pass(pb_device *device) {
-  for (int i = 0; device->strips && i < device->threads * PB_STRIP_BLOCKS; i++) {
-    pb_arena_free(&device->strips[i].arena);
-  }
-  device->strips = NULL;
-  pb_arena_free(&device->pass_arena);
-}
-
 static void close_device(pb_device *device) {
-  end_pass(device);
+  pb_arena_free(&device->pass_arena);
   free(device);
 }
 
@@ -73,10 +65,13 @@ static pb_status begin(pb_device *device, const pb_pass *pass, pb_error *error) 
   }
   const bool is_float = pb_pass_is_float(pass);
   pb_arena *arena = &device->pass_arena;
-  end_pass(device);
+  pb_arena_free(&device->pass_arena);
   device->pass = pass;
   device->strips = PB_NEW(arena, pb_strips, (int64_t)device->threads * PB_STRIP_BLOCKS);
   device->partial_bytes = all * (int64_t)sizeof(pb_lanes);
+  for (int i = 0; is_float && device->strips && i < device->threads * PB_STRIP_BLOCKS; i++) {
+    pb_strips_allocate(&device->strips[i], pass, arena);
+  }
   device->workers = PB_NEW(arena, worker, device->threads);
   for (int thread = 0; device->workers && thread < device->threads; thread++) {
     worker *self = &device->workers[thread];
@@ -116,20 +111,19 @@ static void merge_floats(const pb_pass *pass, int64_t tile, const float *partial
   }
 }
 
-static bool add_floats(const pb_device *device, const pb_block *const *blocks, int64_t count) {
+static void add_floats(const pb_device *device, const pb_block *const *blocks, int64_t count) {
   pb_strips *strips = device->strips;
   const pb_pass *pass = device->pass;
   const int64_t tiles = pass->resampling.lanes / PB_LANES;
-  bool prepared = true;
 #pragma omp parallel num_threads(device->threads)
   {
     worker *self = &device->workers[omp_get_thread_num()];
-#pragma omp for schedule(dynamic) reduction(&& : prepared)
+#pragma omp for schedule(dynamic)
     for (int64_t block = 0; block < count; block++) {
-      prepared &= pb_strips_prepare(&strips[block], pass, blocks[block], &self->double_scratch);
+      pb_strips_prepare(&strips[block], pass, blocks[block], &self->double_scratch);
     }
 #pragma omp for ordered schedule(dynamic)
-    for (int64_t task = 0; task < (prepared ? count * tiles : 0); task++) {
+    for (int64_t task = 0; task < count * tiles; task++) {
       memset(self->partial, 0, device->partial_bytes);
       device->float_pass(pass, &strips[task / tiles], task % tiles, self->float_scratch,
                          self->partial);
@@ -137,27 +131,26 @@ static bool add_floats(const pb_device *device, const pb_block *const *blocks, i
       merge_floats(pass, task % tiles, self->partial);
     }
   }
-  return prepared;
 }
 
 static pb_status add(pb_device *device, int64_t batch, const pb_block *const *blocks, int64_t count,
                      pb_error *error) {
   (void)batch;
+  (void)error;
   if (!pb_pass_is_float(device->pass)) {
     add_doubles(device, blocks, count);
     return PB_OK;
   }
   const int64_t most = (int64_t)device->threads * PB_STRIP_BLOCKS;
   for (int64_t first = 0; first < count; first += most) {
-    if (!add_floats(device, blocks + first, pb_min(most, count - first)))
-      return PB_OUT_OF_MEMORY(error);
+    add_floats(device, blocks + first, pb_min(most, count - first));
   }
   return PB_OK;
 }
 
 static pb_status finish(pb_device *device, pb_error *error) {
   (void)error;
-  end_pass(device);
+  pb_arena_free(&device->pass_arena);
   return PB_OK;
 }
 

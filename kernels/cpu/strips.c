@@ -4,22 +4,17 @@
 
 _Static_assert(PB_TILE_ROWS % PB_STRIP_ROWS == 0, "a tile is a whole number of strips");
 
-static void allocate(pb_strips *strips, const pb_pass *pass) {
-  const pb_block *block = strips->block;
-  const int64_t rows = pb_block_rows(block);
+void pb_strips_allocate(pb_strips *strips, const pb_pass *pass, pb_arena *arena) {
+  const int64_t rows = pb_min(PB_BLOCK_ROWS, pass->resampling.table_rows);
   const int64_t padded_rows = pb_round_up(rows, PB_STRIP_ROWS) + PB_STRIP_ROWS;
-  pb_arena *arena = &strips->arena;
   for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
-    const pb_panel *panel = &block->panels[matrix];
-    const pb_basis *basis = &pass->bases[matrix];
-    const int64_t dense = pb_min(basis->columns, panel->dense_count + basis->replaced_count);
-    const int64_t entries = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts)[rows];
+    const int64_t columns = pass->bases[matrix].columns;
     strips->matrices[matrix] = (pb_strip_matrix){
-        .dense_columns = PB_NEW(arena, int32_t, dense),
-        .dense = PB_NEW(arena, float, dense *padded_rows),
+        .dense_columns = PB_NEW(arena, int32_t, columns),
+        .dense = PB_NEW(arena, float, columns *padded_rows),
         .row_starts = PB_NEW(arena, int32_t, rows + 1),
-        .sparse_columns = PB_NEW(arena, int32_t, entries),
-        .sparse = PB_NEW(arena, float, entries),
+        .sparse_columns = PB_NEW(arena, int32_t, columns * rows / PB_SPARSE_COST),
+        .sparse = PB_NEW(arena, float, columns *rows / PB_SPARSE_COST),
     };
   }
   strips->anchors = PB_NEW(arena, pb_anchor, pass->job_count * rows);
@@ -58,13 +53,9 @@ PB_CLONED static void anchor_rows(const pb_job *job, int arm, const double *y,
   }
 }
 
-bool pb_strips_prepare(pb_strips *strips, const pb_pass *pass, const pb_block *block,
+void pb_strips_prepare(pb_strips *strips, const pb_pass *pass, const pb_block *block,
                        pb_double_scratch *scratch) {
-  pb_arena_free(&strips->arena);
   strips->block = block;
-  allocate(strips, pass);
-  if (strips->arena.failed) return false;
-
   int64_t strip = 0;
   for (int arm = 0; arm < PB_ARMS; arm++) {
     const int64_t end = block->arm_start[arm + 1];
@@ -83,5 +74,4 @@ bool pb_strips_prepare(pb_strips *strips, const pb_pass *pass, const pb_block *b
       strip += pb_divide_up(rows, PB_STRIP_ROWS);
     }
   }
-  return true;
 }

@@ -20,14 +20,15 @@ typedef struct pb_strip_matrix {
 } pb_strip_matrix;
 
 typedef struct pb_strips {
-  pb_arena arena;
   const pb_block *block;
   pb_strip_matrix matrices[PB_USES];
   pb_anchor *anchors;  // [job][rows]
 } pb_strips;
 
-// Replaces what `strips` held. False when out of memory.
-bool pb_strips_prepare(pb_strips *strips, const pb_pass *pass, const pb_block *block,
+// For any block. Check the arena afterwards.
+void pb_strips_allocate(pb_strips *strips, const pb_pass *pass, pb_arena *arena);
+
+void pb_strips_prepare(pb_strips *strips, const pb_pass *pass, const pb_block *block,
                        pb_double_scratch *scratch);
 
 #endif

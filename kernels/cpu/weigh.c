@@ -1,15 +1,11 @@
 // Draws weights, a tile of replicates at a time. Every inner loop runs over the lanes.
+#include "kernels/cpu/philox_tile.h"
 #include "kernels/cpu/vector_kernels.h"
 
 PB_INLINE void draw_words(const pb_weigher *weigher, uint64_t unit, uint32_t purpose,
-                          uint32_t *restrict words) {
-  const uint32_t *restrict quads = weigher->resampling->quads + weigher->tile * PB_TILE_QUADS;
-  const uint64_t seed = weigher->resampling->seed;
-#pragma GCC unroll 1
-  for (int quad = 0; quad < PB_TILE_QUADS; quad++) {
-    const pb_words drawn = pb_philox(seed, unit, quads[quad], purpose);
-    for (int k = 0; k < PB_QUAD; k++) words[quad * PB_QUAD + k] = drawn.word[k];
-  }
+                          uint32_t *words) {
+  philox_tile(weigher->resampling->seed, unit,
+              weigher->resampling->quads + weigher->tile * PB_TILE_QUADS, purpose, words);
 }
 
 static void count_draws(const pb_weigher *weigher, int64_t range, uint8_t *restrict counts) {
@@ -52,8 +48,12 @@ void PB_FOR_SET(pb_weigh)(pb_weigher *weigher, const int64_t *rows, int64_t coun
     }
     uint32_t words[PB_LANES];
     draw_words(weigher, (uint64_t)rows[i], PB_DRAW_WEIGHT, words);
-    for (int lane = 0; lane < PB_LANES; lane++) {
-      weights[i][lane] = pb_word_weight(scheme, words[lane]);
+    // Two loops, since a vectorised choice would compute both weights.
+    if (scheme == PB_POISSON) {
+      for (int lane = 0; lane < PB_LANES; lane++) weights[i][lane] = pb_poisson_weight(words[lane]);
+    } else {
+      for (int lane = 0; lane < PB_LANES; lane++)
+        weights[i][lane] = pb_exponential_weight(words[lane]);
     }
   }
 }

@@ -82,17 +82,16 @@ TEST(Estimates, ReportCoefficientsInTheUsersUnitsAndTheScoresSpread) {
   EXPECT_NEAR(treated.score_percentiles[3], 0.5, 1e-3);
 }
 
-// For a difference of means, the acceleration is the skewness of y / n by arm, over 6.
+// An outcome with a long upper tail moves both limits up.
 TEST(Estimates, BcaWorksWithFewerReplicatesThanRows) {
-  Shape shape = {400, 1};
+  Shape shape = {3000, 1};
   shape.binary = false;
   Cohort cohort = MakeCohort(shape);
-  for (size_t i = 0; i < cohort.rows(); i++)
-    cohort.y[i] = cohort.t[i] * std::exp(1.5 * cohort.y[i]);
+  for (size_t i = 0; i < cohort.rows(); i++) cohort.y[i] = cohort.t[i] * std::exp(cohort.y[i]);
   const pb_effect plain =
-      Estimate(cohort, {{"replicates", "300"}, {"resample", "poisson"}}).Effect("crude");
+      Estimate(cohort, {{"replicates", "2000"}, {"resample", "poisson"}}).Effect("crude");
   const pb_effect bca =
-      Estimate(cohort, {{"replicates", "300"}, {"interval", "bca"}}).Effect("crude");
+      Estimate(cohort, {{"replicates", "2000"}, {"interval", "bca"}}).Effect("crude");
   EXPECT_GT(bca.lower, plain.lower);
   EXPECT_GT(bca.upper, plain.upper);
 }

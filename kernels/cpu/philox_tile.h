@@ -1,0 +1,61 @@
+// pb_philox for one unit and a tile's quads.
+#ifndef PB_CPU_PHILOX_TILE_H
+#define PB_CPU_PHILOX_TILE_H
+
+#include "kernels/math/weights.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+
+// Random123's function, once vectorised, spends most of its time shuffling the halves of its
+// products. With a word in the low half of each 64-bit lane there is nothing to shuffle.
+#ifdef __AVX512F__
+typedef __m512i native;
+#define MULTIPLY_LOW_HALVES _mm512_mul_epu32
+#else
+typedef __m256i native;
+#define MULTIPLY_LOW_HALVES _mm256_mul_epu32
+#endif
+typedef uint64_t wide __attribute__((vector_size(sizeof(native))));
+enum { WIDE = sizeof(wide) / sizeof(uint64_t) };
+
+PB_INLINE wide multiply_low_halves(wide words, uint64_t factor) {
+  return (wide)MULTIPLY_LOW_HALVES((native)words, (native)((wide){0} + factor));
+}
+
+PB_INLINE void philox_tile(uint64_t seed, uint64_t unit, const uint32_t *quads, uint32_t purpose,
+                           uint32_t *words) {
+  uint64_t pairs[PB_TILE_QUADS][2];
+#pragma GCC unroll 4
+  for (int first = 0; first < PB_TILE_QUADS; first += WIDE) {
+    wide x[4] = {(wide){0} + unit, (wide){0} + (unit >> 32), {0}, (wide){0} + purpose};
+    for (int i = 0; i < WIDE; i++) x[2][i] = quads[first + i];
+#pragma GCC unroll 10
+    for (uint64_t round = 0; round < 10; round++) {
+      const wide low = multiply_low_halves(x[0], PHILOX_M4x32_0);
+      const wide high = multiply_low_halves(x[2], PHILOX_M4x32_1);
+      x[0] = (high >> 32) ^ x[1] ^ (seed + round * PHILOX_W32_0);
+      x[1] = high;
+      x[2] = (low >> 32) ^ x[3] ^ ((seed >> 32) + round * PHILOX_W32_1);
+      x[3] = low;
+    }
+    const wide front = (x[0] & UINT32_MAX) | x[1] << 32;
+    const wide back = (x[2] & UINT32_MAX) | x[3] << 32;
+    for (int i = 0; i < WIDE; i++) {
+      pairs[first + i][0] = front[i];
+      pairs[first + i][1] = back[i];
+    }
+  }
+  memcpy(words, pairs, sizeof pairs);
+}
+#else
+PB_INLINE void philox_tile(uint64_t seed, uint64_t unit, const uint32_t *quads, uint32_t purpose,
+                           uint32_t *words) {
+  for (int64_t quad = 0; quad < PB_TILE_QUADS; quad++) {
+    const pb_words drawn = pb_philox(seed, unit, quads[quad], purpose);
+    memcpy(words + quad * PB_QUAD, drawn.word, sizeof drawn.word);
+  }
+}
+#endif
+
+#endif
