@@ -4,23 +4,20 @@
 
 #include <string.h>
 
+#include "host/system/spelling.h"
 #include "kernels/base/status.h"
 
 typedef struct guess {
   const char *word;
   const char *nearest;
-  double likeness;
+  int distance;
 } guess;
 
-// Dice's coefficient: the share of adjacent pairs of letters that two words have in common.
-// Equal first letters count as a pair, which helps short words.
+// A name is a fair guess if at most half of it has to change.
 static void consider(guess *best, const char *name) {
-  int shared = name[0] == best->word[0];
-  for (const char *pair = name; pair[1]; pair++) {
-    shared += strcasestr(best->word, (const char[]){pair[0], pair[1], '\0'}) != NULL;
-  }
-  const double likeness = 2.0 * shared / (double)(strlen(name) + strlen(best->word));
-  if (likeness >= 0.4 && likeness > best->likeness) *best = (guess){best->word, name, likeness};
+  const int distance = pb_spelling_distance(best->word, name);
+  if (2 * distance > (int)strlen(name) || (best->nearest && distance >= best->distance)) return;
+  *best = (guess){best->word, name, distance};
 }
 
 pb_status pb_find_command(const char *word, const pb_command_info **command, pb_error *error) {

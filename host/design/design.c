@@ -1,13 +1,6 @@
 // Opening a design: which formula serves which model, and the order of the steps.
 #include "host/design/state.h"
-
-static bool needs_outcome_model(const pb_options *options) {
-  for (int i = 0; i < options->estimator_count; i++) {
-    const pb_estimator estimator = options->estimators[i];
-    if (estimator != PB_CRUDE && estimator != PB_IPW && estimator != PB_IPW_HT) return true;
-  }
-  return false;
-}
+#include "host/options/plain_locale.h"
 
 static void drop_treatment_terms(pb_terms *terms) {
   int64_t kept = 0;
@@ -38,7 +31,7 @@ static pb_status parse_formulas(pb_design_state *state) {
   }
   PB_TRY(pb_formula_parse(state, option, text, false, propensity));
   if (borrowed && pooled) drop_treatment_terms(&propensity->terms);
-  if (!needs_outcome_model(options)) *outcome = *propensity;
+  if (!pb_options_need_outcome_model(options)) *outcome = *propensity;
   return PB_OK;
 }
 
@@ -87,7 +80,8 @@ pb_status pb_design_open(pb_table *table, const pb_options *options, pb_design *
   }
   *state = (pb_design_state){.arena = arena, .table = table, .options = options, .error = error};
   *made = (pb_design){.rows = pb_table_rows(table), .state = state};
-  const pb_status status = build(state, made);
+  pb_status status = PB_OK;
+  PB_IN_PLAIN_LOCALE(status = build(state, made));
   state->error = NULL;
   if (status == PB_OK) {
     *design = made;

@@ -129,6 +129,9 @@ static pb_status read_levels(pb_design_state *state, const pb_role *role, levels
     l->yes_or_no &= word >= 0 && word / 2 == word_of(l->labels[0]) / 2;
     seen[word & 1] = true;
   }
+  for (int64_t i = 0; !l->yes_or_no && i < l->count; i++) {
+    PB_TRY(pb_refuse_respelling(state, l->column, l->labels, l->count, i));
+  }
   l->distinct = l->yes_or_no ? seen[0] + seen[1] : (int)l->count;
   if (l->count > MOST_VALUES) {
     (void)snprintf(l->list, sizeof l->list, "over %d different values", MOST_VALUES);

@@ -142,6 +142,9 @@ bool pb_levels_look_like_ids(const pb_design_state *state, int64_t level_count);
 const char *pb_level_label(const pb_column *column, double value, pb_arena *arena);
 // Some levels, quoted, for a message.
 void pb_levels_list(const char *const *levels, int64_t count, char *text, size_t size);
+// Refuses text `levels[index]` if another differs from it only in letter case or spacing.
+pb_status pb_refuse_respelling(const pb_design_state *state, const pb_column *column,
+                               const char *const *levels, int64_t count, int64_t index);
 
 // matrices.c
 pb_status pb_matrices_expand(pb_design_state *state, pb_design *design);

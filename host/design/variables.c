@@ -68,7 +68,8 @@ static pb_status bind_level(pb_design_state *state, const pb_variable *variable,
     if (strcmp(column->levels[level], literal->text) != 0) continue;
     literal->operation = PB_STEP_CONSTANT;
     literal->number = (double)level;
-    return PB_OK;
+    if (step->column == state->treatment.column) return PB_OK;  // compared as its arm
+    return pb_refuse_respelling(state, column, column->levels, column->level_count, level);
   }
   char list[1024] = "too many to list";
   if (!pb_levels_look_like_ids(state, column->level_count)) {
@@ -155,7 +156,11 @@ static pb_status finish_factor(pb_design_state *state, pb_variable *factor) {
   factor->level_count = probe->value_count;
   factor->levels = probe->values;
   factor->labels = labels;
-  return state->arena.failed ? PB_OUT_OF_MEMORY(state->error) : PB_OK;
+  if (state->arena.failed) return PB_OUT_OF_MEMORY(state->error);
+  for (int64_t i = 0; text && i < factor->level_count; i++) {
+    PB_TRY(pb_refuse_respelling(state, text, labels, factor->level_count, i));
+  }
+  return PB_OK;
 }
 
 static pb_status finish_spline(pb_design_state *state, pb_variable *variable) {

@@ -2,12 +2,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "host/options/catalogue.h"
+#include "host/options/plain_locale.h"
 #include "kernels/base/status.h"
 
 // `word` is `length` bytes long.
@@ -28,14 +28,11 @@ static pb_status choose(const pb_option *option, const char *word, size_t length
                  length < 100 ? (int)length : 100, word, list);
 }
 
-// A number at the start of `text`, with a decimal point whatever the caller's locale; else NaN.
+// A number at the start of `text`, else NaN.
 static double read_number(const char *text, const char **rest) {
-  *rest = text;
-  locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-  if (!plain) return NAN;
   char *end = NULL;
-  const double number = strtod_l(text, &end, plain);
-  freelocale(plain);
+  double number = NAN;
+  PB_IN_PLAIN_LOCALE(number = strtod(text, &end));
   *rest = end;
   return end == text ? NAN : number;
 }

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <hdf5.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "host/cohort/resampling.h"
+#include "host/table/hdf5/library.h"
 
 // Weights are written a block of rows and this many replicates at a time.
 enum { SLAB_REPLICATES = 256 };
@@ -16,16 +16,6 @@ enum { SLAB_REPLICATES = 256 };
 
 static hid_t create_dataset(hid_t file, const char *name, hid_t type, hid_t space) {
   return H5Dcreate2(file, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-}
-
-static bool write_format(hid_t file) {
-  const int format = PB_RESULT_FORMAT;
-  const hid_t space = H5Screate(H5S_SCALAR);
-  const hid_t attribute =
-      H5Acreate2(file, "format", H5T_STD_I32LE, space, H5P_DEFAULT, H5P_DEFAULT);
-  const bool written = H5Awrite(attribute, H5T_NATIVE_INT, &format) >= 0;
-  H5Sclose(space);
-  return H5Aclose(attribute) >= 0 && written;
 }
 
 // Closes `space`.
@@ -49,15 +39,11 @@ static hid_t matrix_space(int64_t rows, int64_t columns) {
   return H5Screate_simple(2, (const hsize_t[]){(hsize_t)rows, (hsize_t)columns}, NULL);
 }
 
-static int64_t least(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
-
 // `slab` is [PB_BLOCK_ROWS][SLAB_REPLICATES].
 static bool write_slab(hid_t dataset, const pb_result *result, int64_t first_row,
                        int64_t first_replicate, double *slab) {
-  const int64_t rows = least(PB_BLOCK_ROWS, result->rows_read - first_row);
-  const int64_t count = least(SLAB_REPLICATES, result->options.save_weights - first_replicate);
+  const int64_t rows = pb_least(PB_BLOCK_ROWS, result->rows_read - first_row);
+  const int64_t count = pb_least(SLAB_REPLICATES, result->options.save_weights - first_replicate);
   double weights[PB_BLOCK_ROWS];
   for (int64_t b = 0; b < count; b++) {
     pb_block_weights(result->bootstrap.scheme, result->options.seed, result->rows_read,
@@ -93,11 +79,12 @@ static bool write_weights(hid_t file, const pb_result *result) {
 }
 
 static bool write_file(const char *path, const pb_result *result, const char *json) {
-  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-  H5Pset_file_locking(access, false, true);
+  const hid_t access = pb_hdf5_file_access();
   const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
   H5Pclose(access);
-  const bool written = write_format(file) && write_json(file, json) &&
+  const int format = PB_RESULT_FORMAT;
+  const bool written = pb_hdf5_set_attribute(file, "format", H5T_NATIVE_INT, -1, &format) &&
+                       write_json(file, json) &&
                        write_whole(file, "replicates", H5T_NATIVE_DOUBLE,
                                    matrix_space(result->bootstrap.replicates, result->effect_count),
                                    result->replicates) &&
@@ -123,10 +110,7 @@ static int check_room(const char *path, const pb_result *result, const char *jso
 int pb_write_hdf5_result(const char *path, const pb_result *result, const char *json) {
   int cause = check_room(path, result, json);
   if (cause != 0) return cause;
-  H5E_BEGIN_TRY {
-    errno = 0;
-    if (!write_file(path, result, json)) cause = errno ? errno : EIO;
-  }
-  H5E_END_TRY;
+  errno = 0;
+  PB_QUIETLY(if (!write_file(path, result, json)) cause = errno ? errno : EIO);
   return cause;
 }

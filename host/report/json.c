@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "host/cohort/resampling.h"
-#include "host/report/characters.h"
 #include "host/report/notes.h"
+#include "host/system/characters.h"
 #include "kernels/base/status.h"
 
 static json_t *real(double value) {

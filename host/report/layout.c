@@ -2,16 +2,27 @@
 
 #include <string.h>
 
-#include "host/report/characters.h"
+#include "host/system/characters.h"
 #include "paribus/paribus.h"
 
 enum { PAGE_COLUMNS = 100, GAP = 2 };
+
+// A line break and the indent after it become one space.
+static void join_lines(char *text) {
+  char *out = text;
+  while (*text) {
+    const size_t gap = *text == '\n' ? strspn(text, "\n ") : 0;
+    if (gap) *(text += gap - 1) = ' ';
+    *out++ = *text++;
+  }
+  *out = '\0';
+}
 
 void pb_write_paragraph(FILE *out, pb_arena *arena, const char *lead, const char *text) {
   char *rest = pb_arena_print(arena, "%s", text);
   if (!rest) return;
   pb_text_make_printable(rest);
-  for (char *newline = rest; (newline = strchr(newline, '\n'));) *newline = ' ';
+  join_lines(rest);
   const int indent = (int)strlen(lead);
   for (; *rest; lead = "") {
     size_t length = pb_text_fitting(rest, PAGE_COLUMNS - indent);

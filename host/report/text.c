@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/effect/scale.h"
+#include "host/options/plain_locale.h"
 #include "host/report/layout.h"
 #include "host/report/notes.h"
 #include "host/report/phrase.h"
@@ -121,14 +122,16 @@ static const char *footnote_mark(const page *self, footnotes *notes, const char 
   return PB_PHRASE(self->arena, "[%d]", index + 1);
 }
 
-// Enough decimals for three digits of the smallest error, or else of the means.
+// Enough decimals for three digits of the smallest error that is more than rounding, or else of
+// the means.
 static int difference_decimals(effects group) {
   double error = INFINITY;
   double size = 0;
   for (int64_t i = 0; i < group.count; i += group.scales) {
     const pb_effect *effect = &group.first[i];
-    if (effect->interval && effect->se_sandwich > 0) error = fmin(error, effect->se_sandwich);
     size = fmax(size, fmax(fabs(effect->mean_treated), fabs(effect->mean_control)));
+    if (effect->interval && effect->se_sandwich > 1e-12 * size)
+      error = fmin(error, effect->se_sandwich);
   }
   if (isinf(error)) error = size > 0 ? size : 1;
   return (int)fmax(0, 2 - floor(log10(error)));
@@ -256,21 +259,26 @@ static void write_assumptions(const page *self) {
     PARAGRAPH(self, "  - ", "%s", *each);
 }
 
+static void write_page(const page *self) {
+  const pb_result *result = self->result;
+  write_question(self);
+  write_rows(self);
+  write_method(self);
+  int64_t first = 0;
+  for (int64_t k = 0; k < result->outcome_count; k++) {
+    first += write_outcome(self, &result->outcomes[k], first);
+  }
+  write_notes(self);
+  write_assumptions(self);
+}
+
 pb_status pb_result_text(const pb_result *result, char **text, pb_error *error) {
   size_t size = 0;
   pb_arena arena = {0};
   *text = NULL;
   const page self = {open_memstream(text, &size), &arena, result};
   if (!self.out) return PB_OUT_OF_MEMORY(error);
-  write_question(&self);
-  write_rows(&self);
-  write_method(&self);
-  int64_t first = 0;
-  for (int64_t k = 0; k < result->outcome_count; k++) {
-    first += write_outcome(&self, &result->outcomes[k], first);
-  }
-  write_notes(&self);
-  write_assumptions(&self);
+  PB_IN_PLAIN_LOCALE(write_page(&self));
   const bool written = !arena.failed && !ferror(self.out);
   pb_arena_free(&arena);
   if (fclose(self.out) == 0 && written && *text) return PB_OK;

@@ -1,1 +1,1 @@
-paribus_part(system SOURCES machine.c output.c USES pb_options OpenMP::OpenMP_C)
+paribus_part(system SOURCES characters.c machine.c output.c USES pb_options OpenMP::OpenMP_C)

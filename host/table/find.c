@@ -1,28 +1,10 @@
 // Columns by name.
-#include <ctype.h>
 #include <string.h>
 
+#include "host/system/spelling.h"
 #include "host/table/source.h"
 
-enum { SUGGESTIONS = 3, COMPARED_LENGTH = 64 };
-
-// Levenshtein's distance, ignoring letter case.
-static int64_t distance(const char *a, const char *b) {
-  const int64_t a_length = (int64_t)strnlen(a, COMPARED_LENGTH);
-  const int64_t b_length = (int64_t)strnlen(b, COMPARED_LENGTH);
-  int64_t costs[COMPARED_LENGTH + 1];
-  for (int64_t j = 0; j <= COMPARED_LENGTH; j++) costs[j] = j;
-  for (int64_t i = 0; i < a_length; i++) {
-    int64_t diagonal = costs[0]++;
-    for (int64_t j = 0; j < b_length; j++) {
-      const int64_t change =
-          diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j]));
-      diagonal = costs[j + 1];
-      costs[j + 1] = pb_least(change, pb_least(costs[j], diagonal) + 1);
-    }
-  }
-  return costs[b_length];
-}
+enum { SUGGESTIONS = 3 };
 
 typedef struct suggestion {
   const char *name;
@@ -30,7 +12,7 @@ typedef struct suggestion {
 } suggestion;
 
 static void consider(suggestion *best, const char *wanted, const char *name) {
-  suggestion next = {name, distance(wanted, name)};
+  suggestion next = {name, pb_spelling_distance(wanted, name)};
   for (int i = 0; i < SUGGESTIONS && next.name; i++) {
     if (best[i].name && best[i].distance <= next.distance) continue;
     const suggestion displaced = best[i];

@@ -77,7 +77,10 @@ static pb_status inspect(pb_table *table, char **text, pb_error *error) {
   if (!out) return PB_OUT_OF_MEMORY(error);
   print_table(out, table, summaries, failures);
   const bool written = !ferror(out);
-  if (fclose(out) == 0 && written) return PB_OK;
+  if (fclose(out) == 0 && written && *text) {
+    pb_text_make_printable(*text);
+    return PB_OK;
+  }
   free(*text);
   *text = NULL;
   return PB_OUT_OF_MEMORY(error);

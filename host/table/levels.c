@@ -5,6 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "host/system/characters.h"
 #include "host/table/text.h"
 
 // The slot that holds `text`, or the empty one where it belongs.
@@ -76,7 +77,7 @@ static int compare_names(const void *a, const void *b) {
 
 // NULL with errno set on failure.
 static char *as_utf8(const char *text, size_t size, const char *encoding) {
-  if (!encoding && pb_is_utf8(text)) return strdup(text);
+  if (!encoding && pb_text_is_utf8(text)) return strdup(text);
   return pb_recode(encoding ? encoding : "UTF-8", text, &size);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/system/characters.h"
 #include "host/system/machine.h"
 #include "host/table/source.h"
 #include "host/table/text.h"
@@ -80,7 +81,10 @@ void pb_table_close(pb_table *table) {
 
 static void mask_name(pb_table *table, pb_entry *entry) {
   char *name = pb_arena_print(&table->arena, "%s", entry->column.name);
-  if (name) entry->column.name = pb_mask_non_ascii(name);
+  if (name) {
+    pb_text_make_utf8(name);
+    entry->column.name = name;
+  }
   entry->problem = "has a name that is not UTF-8; " PB_ENCODING_ADVICE;
   table->hint = "Some names are not UTF-8; " PB_ENCODING_ADVICE;
 }
@@ -98,7 +102,7 @@ pb_status pb_table_add(pb_table *table, pb_entry entry, pb_error *error) {
     table->entries = entries;
     table->capacity = capacity;
   }
-  if (!pb_is_utf8(entry.column.name)) mask_name(table, &entry);
+  if (!pb_text_is_utf8(entry.column.name)) mask_name(table, &entry);
   table->entries[table->count++] = entry;
   return PB_OK;
 }

@@ -30,23 +30,6 @@ char *pb_recode(const char *encoding, const char *bytes, size_t *size) {
   return NULL;
 }
 
-bool pb_is_utf8(const char *text) {
-  while (*text && (unsigned char)*text < 0x80) text++;
-  if (!*text) return true;
-  size_t size = strlen(text);
-  char *copy = pb_recode("UTF-8", text, &size);
-  const bool valid = copy != NULL;
-  free(copy);
-  return valid;
-}
-
-char *pb_mask_non_ascii(char *text) {
-  for (char *at = text; *at; at++) {
-    if ((unsigned char)*at >= 0x80) *at = '?';
-  }
-  return text;
-}
-
 static bool is_blank(char byte) {
   return byte == ' ' || byte == '\t';
 }

@@ -11,11 +11,6 @@
 // EINVAL for an unknown encoding or EILSEQ for bad bytes, and `*size` is where they are.
 char *pb_recode(const char *encoding, const char *bytes, size_t *size);
 
-bool pb_is_utf8(const char *text);
-
-// Overwrites other bytes with '?', and returns `text`.
-char *pb_mask_non_ascii(char *text);
-
 // Narrows a range to leave out spaces, tabs and no-break spaces at both ends.
 const char *pb_trim(const char *text, size_t *size);
 

@@ -1,7 +1,6 @@
 // The reports, on a result that is filled by hand.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <hdf5.h>
 #include <sys/resource.h>
 
 #include <cmath>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "tests/cli/json.h"
+#include "tests/cli/matrix.h"
 #include "tests/support/scratch.h"
 
 extern "C" {
@@ -92,6 +92,13 @@ TEST_F(Report, TextAnswersTheQuestion) {
   EXPECT_THAT(text, Not(HasSubstr("Notes")));
 }
 
+TEST_F(Report, LineBreaksAndRoundingErrorsDoNotSpoilThePage) {
+  result.options.covariates = "age +\n    sex";
+  effect.se_sandwich = 1e-17;
+  EXPECT_THAT(Text(), HasSubstr("for age + sex\n"));
+  EXPECT_THAT(Text(), ContainsRegex("ipw +5.25 +1.92 +3.33 "));
+}
+
 TEST_F(Report, JsonKeepsEveryBitAndEverySetting) {
   const Json json = Document();
   EXPECT_EQ(json.Number("format"), 1);
@@ -161,23 +168,6 @@ TEST_F(Report, HostileNamesAndHugeNumbersKeepThePageIntact) {
 TEST_F(Report, OtherAlphabetsAreKept) {
   outcome.outcome.name = "poids_é_体重";
   EXPECT_THAT(Text(), HasSubstr("Mean of poids_é_体重\n"));
-}
-
-std::vector<double> ReadMatrix(const std::string &path, const char *name, hsize_t rows,
-                               hsize_t columns) {
-  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT);
-  const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
-  const hid_t space = H5Dget_space(dataset);
-  hsize_t shape[H5S_MAX_RANK] = {};
-  EXPECT_EQ(H5Sget_simple_extent_dims(space, shape, nullptr), 2);
-  EXPECT_EQ(std::pair(shape[0], shape[1]), std::pair(rows, columns));
-  std::vector<double> cells(shape[0] * shape[1]);
-  if (!cells.empty())
-    H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, cells.data());
-  H5Sclose(space);
-  H5Dclose(dataset);
-  H5Fclose(file);
-  return cells;
 }
 
 TEST_F(Report, Hdf5HoldsTheReplicatesAndWeights) {

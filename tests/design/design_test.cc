@@ -231,6 +231,8 @@ TEST(Formula, RefusesIds) {
   ExpectRefusal({csv, {{"covariates", "factor(seqn)"}}}, "factor(seqn) has 300 levels");
   EXPECT_EQ(Built(csv, {{"covariates", ". - seqn"}}).names[0], "cost");
   EXPECT_EQ(Built(csv, {{"covariates", ". + seqn"}}).names[0], "seqn cost");
+  const string many = Rows("record", 5000, [](int i) { return "P" + std::to_string(i); });
+  ExpectRefusal({many, {{"covariates", "."}}}, "over 1000 levels");
 }
 
 TEST(Models, PooledHoldsTheTreatmentOnceAndFlipsIt) {
@@ -286,6 +288,22 @@ TEST(Roles, CodesTheOutcomes) {
   ExpectRefusal({kRoles, {{"outcome", "dose"}, {"family", "binomial"}}}, "--event");
   ExpectRefusal({kRoles, {{"outcome", "arm"}}}, "two levels");
   ExpectRefusal({kRoles, {{"outcome", "y,t"}}}, "both the treatment and an outcome");
+}
+
+TEST(Levels, ThatDifferOnlyInCaseOrSpacingAreRefused) {
+  const string csv =
+      "t,y,drug,race,group,risk,padded\n"
+      "0,1.5,statin,Black,a b,\u00C9lev\u00E9,u\n1,2.5,Statin,black,a  b,\u00E9lev\u00E9, u\n"
+      "0,3.5,statin,White,c,bas,v \n1,4.5,Statin,White,c,bas,v\n";
+  const string drug = "'drug' has the levels \"Statin\" and \"statin\", which differ only";
+  ExpectRefusal({csv, {{"treatment", "drug"}, {"treated", "statin"}}}, drug);
+  ExpectRefusal({csv, {{"outcome", "drug"}, {"event", "statin"}}}, drug);
+  for (const char *terms : {"race", "factor(race)", "I(race == 'black')", "group", "risk"}) {
+    ExpectRefusal({csv, {{"covariates", terms}}}, "differ only in letter case or spacing");
+  }
+  Built built(csv, {{"covariates", "I(race == 'White') + padded"}});
+  EXPECT_EQ(built.names[PB_USE_PROPENSITY], "I(race == \"White\")TRUE paddedv");
+  EXPECT_THAT(built.columns[PB_USE_PROPENSITY]["paddedv"], ElementsAre(0, 0, 1, 1));
 }
 
 TEST(Missing, DropsAndCountsRows) {

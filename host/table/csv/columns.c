@@ -76,10 +76,8 @@ static void take_census(const reader *state, census *seen, double *values) {
 static const char *describe(pb_table *table, const census *seen, cell_kind kind, const char *why) {
   char shown[SHOWN_BYTES + 1];
   snprintf(shown, sizeof shown, "%s", seen->first_cell[kind]);
-  if (!pb_is_utf8(shown)) pb_mask_non_ascii(shown);
-  for (char *at = shown; *at; at++) {
-    if ((unsigned char)*at < ' ') *at = ' ';
-  }
+  pb_text_make_printable(shown);
+  shown[strcspn(shown, "\n")] = '\0';
   return pb_arena_print(&table->arena, "has '%s' at line %" PRId64 ", %s", shown,
                         table->lines[seen->first_row[kind]], why);
 }

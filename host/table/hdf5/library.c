@@ -149,3 +149,14 @@ double pb_hdf5_number(hid_t object, const char *name) {
   pb_hdf5_release(attribute);
   return value;
 }
+
+bool pb_hdf5_set_attribute(hid_t object, const char *name, hid_t type, int64_t count,
+                           const void *values) {
+  const hsize_t extent = count;
+  const hid_t space = count < 0 ? H5Screate(H5S_SCALAR) : H5Screate_simple(1, &extent, NULL);
+  const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+  const bool done = attribute >= 0 && (count == 0 || H5Awrite(attribute, type, values) >= 0);
+  pb_hdf5_release(attribute);
+  pb_hdf5_release(space);
+  return done;
+}

@@ -50,6 +50,10 @@ const char *pb_hdf5_string(hid_t object, const char *name, pb_arena *arena);
 // A numeric attribute with one value; NaN if there is none.
 double pb_hdf5_number(hid_t object, const char *name);
 
+// A negative `count` makes a scalar.
+bool pb_hdf5_set_attribute(hid_t object, const char *name, hid_t type, int64_t count,
+                           const void *values);
+
 // The text of element `index` in a buffer of the string type `type`, trimmed.
 typedef struct pb_hdf5_text {
   bool variable;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/system/characters.h"
 #include "host/table/hdf5/scan.h"
-#include "host/table/text.h"
 
 enum { LISTED_GROUPS = 8 };
 
@@ -56,7 +56,7 @@ static bool measure(pb_table *table, hid_t handle, pb_dataset *dataset) {
 }
 
 static void note_group(catalog *found, const char *name) {
-  if (name[0] == '#' || !pb_is_utf8(name) || found->group_count++ >= LISTED_GROUPS) return;
+  if (name[0] == '#' || !pb_text_is_utf8(name) || found->group_count++ >= LISTED_GROUPS) return;
   found->groups =
       pb_arena_print(&found->table->arena, "%s%s'%s'", found->groups ? found->groups : "",
                      found->groups ? ", " : "", name);

@@ -40,7 +40,7 @@ static const char *filter_problem(hid_t creation, pb_arena *arena) {
     return pb_arena_print(arena,
                           "needs HDF5's filter %d (%s); install that plugin, or write the file "
                           "with gzip or LZF",
-                          filter, pb_mask_non_ascii(name));
+                          filter, name);
   }
   return NULL;
 }

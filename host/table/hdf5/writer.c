@@ -37,26 +37,15 @@ static pb_status check_room(const pb_writer *writer, int64_t rows, const pb_slot
   return ftruncate(writer->file, bytes) == 0 ? PB_OK : fail(writer, strerror(errno), error);
 }
 
-// A negative `count` makes a scalar.
-static bool set_attribute(hid_t object, const char *name, hid_t type, int64_t count,
-                          const void *values) {
-  const hsize_t extent = count;
-  const hid_t space = count < 0 ? H5Screate(H5S_SCALAR) : H5Screate_simple(1, &extent, NULL);
-  const hid_t attribute = H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
-  const bool done = attribute >= 0 && (count == 0 || H5Awrite(attribute, type, values) >= 0);
-  pb_hdf5_release(attribute);
-  pb_hdf5_release(space);
-  return done;
-}
-
 static bool describe(hid_t dataset, const pb_slot *slot, bool renamed) {
   const hid_t text = H5Tcopy(H5T_C_S1);
   const bool done =
       H5Tset_size(text, H5T_VARIABLE) >= 0 && H5Tset_cset(text, H5T_CSET_UTF8) >= 0 &&
-      (!renamed || set_attribute(dataset, PB_NAME_ATTRIBUTE, text, -1, &slot->name)) &&
-      (!slot->block || set_attribute(dataset, PB_BLOCK_ATTRIBUTE, text, -1, &slot->block)) &&
+      (!renamed || pb_hdf5_set_attribute(dataset, PB_NAME_ATTRIBUTE, text, -1, &slot->name)) &&
+      (!slot->block ||
+       pb_hdf5_set_attribute(dataset, PB_BLOCK_ATTRIBUTE, text, -1, &slot->block)) &&
       (!slot->levels ||
-       set_attribute(dataset, PB_LEVELS_ATTRIBUTE, text, slot->level_count, slot->levels));
+       pb_hdf5_set_attribute(dataset, PB_LEVELS_ATTRIBUTE, text, slot->level_count, slot->levels));
   pb_hdf5_release(text);
   return done;
 }
@@ -97,7 +86,8 @@ static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t coun
   H5Pset_obj_track_times(creation, false);
   const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, ordered, access);
   const int version = PB_FORMAT_VERSION;
-  bool done = file >= 0 && set_attribute(file, PB_FORMAT_ATTRIBUTE, H5T_NATIVE_INT, -1, &version);
+  bool done =
+      file >= 0 && pb_hdf5_set_attribute(file, PB_FORMAT_ATTRIBUTE, H5T_NATIVE_INT, -1, &version);
   for (int64_t i = 0; done && i < count; i++)
     done = add_dataset(file, creation, rows, i, &slots[i]);
   pb_hdf5_release(creation);
@@ -133,7 +123,7 @@ static bool note(const char *path, const char *name, double value) {
   const hid_t access = pb_hdf5_file_access();
   const hid_t file = H5Fopen(path, H5F_ACC_RDWR, access);
   pb_hdf5_release(access);
-  const bool done = set_attribute(file, name, H5T_NATIVE_DOUBLE, -1, &value);
+  const bool done = pb_hdf5_set_attribute(file, name, H5T_NATIVE_DOUBLE, -1, &value);
   return H5Fclose(file) >= 0 && done;
 }
 

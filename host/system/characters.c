@@ -1,6 +1,8 @@
-#include "host/report/characters.h"
+#include "host/system/characters.h"
 
+#include <locale.h>
 #include <string.h>
+#include <wctype.h>
 
 #include "paribus/paribus.h"
 
@@ -22,6 +24,12 @@ static int32_t decode(const char *text, size_t *length) {
   if (code < least[count] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return INVALID;
   *length = count;
   return code;
+}
+
+bool pb_text_is_utf8(const char *text) {
+  size_t length = 0;
+  while (*text && decode(text, &length) != INVALID) text += length;
+  return !*text;
 }
 
 static bool is_invalid(int32_t code) {
@@ -56,4 +64,31 @@ size_t pb_text_fitting(const char *text, int columns) {
     if (columns < 0) break;
   }
   return size;
+}
+
+// Moves `*text` past its next character that is not a space, and returns that in lower case.
+static wint_t next_folded(const char **text, locale_t letters) {
+  enum { NO_BREAK_SPACE = 0xA0 };
+  int32_t code = 0;
+  for (size_t length = 0; **text && code == 0; *text += length) {
+    code = decode(*text, &length);
+    if (code <= ' ' || code == NO_BREAK_SPACE) code = 0;
+  }
+  return letters ? towlower_l((wint_t)code, letters) : towlower((wint_t)code);
+}
+
+static bool are_alike(const char *a, const char *b, locale_t letters) {
+  for (;;) {
+    const wint_t letter = next_folded(&a, letters);
+    if (letter != next_folded(&b, letters)) return false;
+    if (letter == 0) return true;
+  }
+}
+
+const char *pb_text_respelling(const char *const *texts, int64_t count, int64_t index) {
+  locale_t letters = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+  int64_t i = 0;
+  while (i < count && (i == index || !are_alike(texts[i], texts[index], letters))) i++;
+  if (letters) freelocale(letters);
+  return i < count ? texts[i] : NULL;
 }

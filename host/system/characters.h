@@ -1,0 +1,20 @@
+// UTF-8 that came from the user.
+#ifndef PB_SYSTEM_CHARACTERS_H
+#define PB_SYSTEM_CHARACTERS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+bool pb_text_is_utf8(const char *text);
+
+// Replaces each byte that is not part of a UTF-8 character with a question mark.
+void pb_text_make_utf8(char *text);
+
+// How many bytes of `text` fit in `columns` columns of a terminal.
+size_t pb_text_fitting(const char *text, int columns);
+
+// The first of `texts` that differs from `texts[index]` only in letter case or spacing, or NULL.
+const char *pb_text_respelling(const char *const *texts, int64_t count, int64_t index);
+
+#endif
