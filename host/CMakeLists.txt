@@ -9,6 +9,8 @@ foreach(part ${parts})
   target_sources(libparibus PRIVATE $<TARGET_OBJECTS:${part}>)
 endforeach()
 target_link_libraries(libparibus PRIVATE ${parts})
+target_link_options(libparibus PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(libparibus PROPERTIES OUTPUT_NAME paribus LINKER_LANGUAGE C)
 
 add_subdirectory(cli)
