@@ -1,15 +1,21 @@
 // The program from end to end, as a shell runs it.
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <clocale>
+#include <csignal>
+#include <functional>
 #include <random>
 #include <vector>
 
 #include "paribus/paribus.h"
 #include "tests/cli/json.h"
+#include "tests/cli/matrix.h"
 #include "tests/support/scratch.h"
 
 namespace {
@@ -33,7 +39,9 @@ class Program : public testing::Test {
     for (int row = 0; row < 300; row++) {
       const double x = uniform(random);
       const int t = uniform(random) < 0.25 + x / 2 ? 1 : 0;
-      csv << t << "," << 2 * t + x + uniform(random) / 10 << "," << x << "\n";
+      const std::string y = std::to_string(2 * t + x + uniform(random) / 10);
+      csv << t << "," << y << "," << x << "\n";
+      patients.push_back({t, std::stod(y)});
     }
     scratch.Write("in.csv", csv.str());
   }
@@ -44,10 +52,9 @@ class Program : public testing::Test {
     return bytes.str();
   }
 
-  // Returns the exit status, or -1 after a signal. `before` is for the shell.
-  int Run(const std::string &arguments, const std::string &before = "") {
-    std::string line = "cd '" + scratch.Path("") + "'; exec >out 2>err; " + before +
-                       " exec '" PARIBUS_PROGRAM "' " + arguments;
+  // Returns the exit status, or -1 after a signal.
+  int Shell(const std::string &command) {
+    std::string line = "cd '" + scratch.Path("") + "'; exec >out 2>err; " + command;
     std::string shell = "/bin/sh";
     std::string flag = "-c";
     char *words[] = {shell.data(), flag.data(), line.data(), nullptr};
@@ -60,13 +67,40 @@ class Program : public testing::Test {
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }
 
+  int Run(const std::string &arguments, const std::string &before = "") {
+    return Shell(before + " exec '" PARIBUS_PROGRAM "' " + arguments);
+  }
+
+  // Through the library, in this process.
+  std::unique_ptr<pb_result, decltype(&pb_result_free)> Estimate(const char *covariates) {
+    pb_options_set(options.get(), "treatment", "t", &error);
+    pb_options_set(options.get(), "outcome", "y", &error);
+    pb_options_set(options.get(), "threads", "1", &error);
+    pb_options_set(options.get(), "device", "cpu", &error);
+    pb_options_set(options.get(), "covariates", covariates, &error);
+    pb_result *result = nullptr;
+    if (pb_estimate(scratch.Path("in.csv").c_str(), options.get(), &result, &error) != PB_OK) {
+      throw std::runtime_error(error.message);
+    }
+    return {result, pb_result_free};
+  }
+
   void ExpectRefusal(const std::string &arguments, const std::string &message) {
     EXPECT_EQ(Run(arguments), 2) << arguments;
     EXPECT_THAT(err, testing::AllOf(testing::StartsWith("paribus: "), HasSubstr(message)));
     EXPECT_EQ(out, "");
   }
 
+  struct Patient {
+    int arm;
+    double outcome;
+  };
+
   Scratch scratch;
+  std::vector<Patient> patients;
+  std::unique_ptr<pb_options, decltype(&pb_options_free)> options{pb_options_new(),
+                                                                  pb_options_free};
+  pb_error error = {};
   std::string out;
   std::string err;
 };
@@ -128,16 +162,64 @@ TEST_F(Program, AConvertedTableGivesTheSameResult) {
             0)
       << err;
   EXPECT_TRUE(json_equal(Json(out).At("estimates"), from_csv.At("estimates")));
+  EXPECT_EQ(Json(out).Text("input/hash"), from_csv.Text("input/hash"));
 }
 
-TEST_F(Program, TheOtherCommandsRun) {
-  ASSERT_EQ(Run("simulate s.h5 --rows 2000 --columns 3"), 0) << err;
-  EXPECT_THAT(out, HasSubstr("True average treatment effect: "));
-  ASSERT_EQ(Run("inspect s.h5"), 0) << err;
-  EXPECT_THAT(out, HasSubstr("X"));
-  EXPECT_EQ(Run("estimate s.h5 --treatment t --outcome y --covariates X --replicates 0"), 0) << err;
+TEST_F(Program, SavedWeightsReproduceTheCrudeReplicates) {
+  scratch.Write("in.csv", Read("in.csv") + "1,NA,0.5\n");
+  for (const char *scheme : {"exponential", "poisson", "multinomial"}) {
+    ASSERT_EQ(Run(kEstimate + "--output a.h5 --save-weights 3 --resample " + scheme), 0) << err;
+    const std::vector<double> weights = ReadMatrix(scratch.Path("a.h5"), "weights", 301, 3);
+    const std::vector<double> replicates = ReadMatrix(scratch.Path("a.h5"), "replicates", 50, 4);
+    for (size_t k = 0; k < 3; k++) {
+      double sums[2] = {};
+      double sizes[2] = {};
+      for (size_t row = 0; row < patients.size(); row++) {
+        sums[patients[row].arm] += weights.at(3 * row + k) * patients[row].outcome;
+        sizes[patients[row].arm] += weights.at(3 * row + k);
+      }
+      EXPECT_NEAR(replicates.at(4 * k), sums[1] / sizes[1] - sums[0] / sizes[0], 1e-5) << scheme;
+    }
+  }
+}
+
+TEST_F(Program, AdjustingRecoversASimulatedEffect) {
+  for (const std::string kind : {"dense", "ehr"}) {
+    ASSERT_EQ(Run("simulate s.h5 --rows 40000 --columns 8 --kind " + kind), 0) << err;
+    ASSERT_THAT(out, testing::StartsWith("True average treatment effect: "));
+    const double truth = std::stod(out.substr(out.find(':') + 1));
+    ASSERT_EQ(Run("estimate s.h5 --treatment t --outcome y_continuous,y --covariates X "
+                  "--estimator crude,aipw --replicates 200 --json -"),
+              0)
+        << err;
+    const Json json(out);
+    const auto covers = [&](const std::string &effect, double value) {
+      return json.Number(effect + "/lower") < value && value < json.Number(effect + "/upper");
+    };
+    EXPECT_FALSE(covers("estimates/0", 1)) << kind;
+    EXPECT_TRUE(covers("estimates/1", 1)) << kind;
+    EXPECT_TRUE(covers("estimates/5", truth)) << kind;
+  }
+}
+
+TEST_F(Program, InspectShowsTypesLevelsAndFaultsButNoIds) {
+  scratch.Write("in.csv",
+                "id,sex,dead,age,bmi,dose\n"
+                "P1,F,0,50,21.5,1\nP2,M,1,61,NA,two\nP3,F,0,72,,3\n");
+  ASSERT_EQ(Run("inspect in.csv"), 0) << err;
+  EXPECT_THAT(out, testing::StartsWith("in.csv: 3 rows, 6 columns\n\n"
+                                       "column  type        missing\n"
+                                       "id      text              0  3 levels\n"
+                                       "sex     text              0  2 levels: F, M\n"
+                                       "dead    0/1               0\n"
+                                       "age     integer           0\n"
+                                       "bmi     number            2\n"));
+  EXPECT_THAT(out, HasSubstr("'dose' has 'two' at line 3"));
+}
+
+TEST_F(Program, DevicesListsTheProcessor) {
   ASSERT_EQ(Run("devices"), 0) << err;
-  EXPECT_THAT(out, HasSubstr("cpu"));
+  EXPECT_THAT(out, testing::StartsWith("cpu"));
 }
 
 TEST_F(Program, OtherFailuresHaveTheirOwnStatus) {
@@ -180,6 +262,74 @@ TEST_F(Program, AFullDiskKeepsTheOlderResultAndStillPrintsTheTable) {
   EXPECT_EQ(Read("a.h5"), "older");
   EXPECT_THAT(err, testing::MatchesRegex("paribus: cannot write a.h5: [^\n]*\n"));
   EXPECT_THAT(out, HasSubstr("aipw"));
+}
+
+TEST_F(Program, AFullDiskKeepsAnOlderTable) {
+  scratch.Write("a.h5", "older");
+  for (const char *command : {"convert in.csv a.h5", "simulate a.h5 --rows 1000"}) {
+    EXPECT_EQ(Run(command, "ulimit -f 4;"), 4) << command;
+    EXPECT_EQ(Read("a.h5"), "older");
+    EXPECT_THAT(err, testing::MatchesRegex("paribus: cannot write a.h5: [^\n]*\n"));
+  }
+  EXPECT_EQ(Shell("ls"), 0);
+  EXPECT_EQ(out, "a.h5\nerr\nin.csv\nout\n");
+}
+
+// Runs `write` in a process that is killed when a file passes 100 bytes.
+bool IsKilledDuring(const std::function<void()> &write) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit limit = {100, 100};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    std::signal(SIGXFSZ, [](int) { raise(SIGKILL); });
+    write();
+    _exit(0);
+  }
+  int status = 0;
+  return waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+}
+
+TEST_F(Program, AKillWhileWritingKeepsTheOlderFile) {
+  const auto result = Estimate("x");
+  const std::string input = scratch.Path("in.csv");
+  const std::string path = scratch.Write("a", "older");
+  const std::function<void()> writers[] = {
+      [&] { pb_result_write_json(result.get(), path.c_str(), &error); },
+      [&] { pb_result_write_hdf5(result.get(), path.c_str(), &error); },
+      [&] { pb_convert(input.c_str(), path.c_str(), options.get(), &error); }};
+  for (const auto &write : writers) {
+    EXPECT_TRUE(IsKilledDuring(write));
+    EXPECT_EQ(Read("a"), "older");
+  }
+  ASSERT_EQ(Run(kEstimate + "--json a"), 0) << err;
+  EXPECT_EQ(Json(Read("a")).Number("rows/used"), 300);
+}
+
+TEST_F(Program, TheCallersLocaleChangesNothing) {
+  const auto page = [&] {
+    EXPECT_EQ(pb_options_set(options.get(), "level", "0.9", &error), PB_OK);
+    char *text = nullptr;
+    pb_result_text(Estimate("I(x > 0.5)").get(), &text, &error);
+    return std::string(std::unique_ptr<char, void (*)(char *)>(text, pb_text_free).get());
+  };
+  const std::string expected = page();
+  scratch.Write("letters", "CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
+  scratch.Write(
+      "rules",
+      "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\ngrouping -1\nEND LC_NUMERIC\n");
+  Shell("localedef -c -f ./letters -i ./rules ./comma");
+  setenv("LOCPATH", scratch.Path("").c_str(), 1);
+  ASSERT_TRUE(std::setlocale(LC_NUMERIC, "comma")) << err;
+  unsetenv("LOCPATH");
+  EXPECT_EQ(page(), expected);
+  EXPECT_EQ(std::to_string(0.5), "0,500000");
+  std::setlocale(LC_NUMERIC, "C");
+}
+
+TEST(Library, ExportsOnlyItsApi) {
+  EXPECT_TRUE(dlsym(RTLD_DEFAULT, "pb_estimate"));
+  EXPECT_FALSE(dlsym(RTLD_DEFAULT, "pb_table_open"));
+  EXPECT_FALSE(dlsym(RTLD_DEFAULT, ".gomp_critical_user_pb_hdf5"));
 }
 
 TEST_F(Program, AFailedWriteToStandardOutputIsStatusFour) {

@@ -1,5 +1,8 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <hdf5.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstring>
@@ -16,6 +19,7 @@ extern "C" {
 
 #include "host/system/output.h"
 #include "host/table/csv/number.h"
+#include "host/table/hdf5/library.h"
 #include "host/table/table.h"
 }
 
@@ -236,6 +240,99 @@ TEST_F(Table, RecordsWithTextAndBooleans) {
   const Reading read = Read(path_ + ":/cohort", "cohort");
   EXPECT_THAT(read.cells, ElementsAre(1, IsNan(), 0, 1, 0, 1, 0.5, 2, 4)) << read.message;
   EXPECT_THAT(read.levels, ElementsAre("east", "north"));
+}
+
+TEST_F(Table, FixedWidthStringsLoseTheirPadding) {
+  const hid_t file = Create();
+  const hid_t text = H5Tcopy(H5T_C_S1);
+  H5Tset_size(text, 5);
+  H5Tset_strpad(text, H5T_STR_NULLPAD);
+  Put(file, "numpy", text, {4}, "northeast\0\0\0\0\0\0north", text);
+  H5Tset_strpad(text, H5T_STR_SPACEPAD);
+  Put(file, "fortran", text, {4}, "northeast NA   north", text);
+  H5Tclose(text);
+  H5Fclose(file);
+  for (const char *name : {"numpy", "fortran"}) {
+    const Reading read = Read(path_, name);
+    EXPECT_THAT(read.cells, ElementsAre(1, 0, IsNan(), 1)) << read.message;
+    EXPECT_THAT(read.levels, ElementsAre("east", "north"));
+  }
+}
+
+TEST_F(Table, ExternalStorageNeedsConsentAndMustBeWhole) {
+  const Cells values = {1.5, 2, 3};
+  const string raw = scratch_.Path("raw");
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_external(creation, raw.c_str(), 16, 24);
+  const hid_t file = Create();
+  Put(file, "x", H5T_NATIVE_DOUBLE, {3}, values.data(), H5T_NATIVE_DOUBLE, creation);
+  H5Pclose(creation);
+  H5Fclose(file);
+  EXPECT_THAT(Read(path_, "x").message, HasSubstr("--allow-links"));
+  Set("allow-links", "true");
+  EXPECT_EQ(Read(path_, "x").cells, values);
+  std::filesystem::resize_file(raw, 32);
+  EXPECT_THAT(Read(path_, "x").message, HasSubstr("missing or too short"));
+}
+
+// Only the last cell is written. The rest is a hole in the file, or chunks that are left out.
+void PutLastCell(hid_t file, const Extent &extent, bool chunked, double value) {
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  const Extent chunk = {1000, 100};
+  const double fill = 0;
+  if (chunked) H5Pset_chunk(creation, 2, chunk.data());
+  if (chunked) H5Pset_fill_value(creation, H5T_NATIVE_DOUBLE, &fill);
+  Put(file, "X", H5T_STD_I16LE, extent, nullptr, H5T_NATIVE_DOUBLE, creation);
+  const hid_t dataset = H5Dopen2(file, "X", H5P_DEFAULT);
+  const hid_t space = H5Dget_space(dataset);
+  const hid_t one = H5Screate(H5S_SCALAR);
+  const Extent last = {extent[0] - 1, extent[1] - 1};
+  H5Sselect_elements(space, H5S_SELECT_SET, 1, last.data());
+  EXPECT_GE(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, one, space, H5P_DEFAULT, &value), 0);
+  for (const hid_t each : {one, space, dataset, creation}) H5Idec_ref(each);
+}
+
+TEST_F(Table, CellsPastFourBillionAreFound) {
+  const int64_t rows = 5000000;
+  const int64_t column = 999;
+  for (const bool chunked : {false, true}) {
+    const hid_t file = Create();
+    PutLastCell(file, {rows, column + 1}, chunked, 77);
+    H5Fclose(file);
+    pb_table *table = nullptr;
+    pb_scan *scan = nullptr;
+    Cells cells(2, -1);
+    const bool done = pb_table_open(path_.c_str(), options_.get(), &table, &error_) == PB_OK &&
+                      pb_scan_open(table, &column, 1, &scan, &error_) == PB_OK &&
+                      pb_scan_prepare(scan, rows - 2, 2, &error_) == PB_OK &&
+                      pb_scan_read(scan, rows - 2, 2, cells.data(), 2, &error_) == PB_OK;
+    EXPECT_TRUE(done) << error_.message;
+    EXPECT_THAT(cells, ElementsAre(0, 77)) << chunked;
+    pb_scan_close(scan);
+    pb_table_close(table);
+  }
+}
+
+TEST_F(Table, ALockedReadOnlyFileOpens) {
+  const Cells values = {1, 2, 3};
+  const hid_t file = Create();
+  Put(file, "x", H5T_NATIVE_DOUBLE, {3}, values.data());
+  H5Fclose(file);
+  std::filesystem::permissions(path_, std::filesystem::perms::owner_read);
+  const int holder = open(path_.c_str(), O_RDONLY);
+  ASSERT_EQ(flock(holder, LOCK_EX), 0);
+  EXPECT_EQ(Read(path_, "x").cells, values);
+  close(holder);
+}
+
+TEST_F(Table, ANewerFormatIsRefused) {
+  const Cells values = {1, 2, 3};
+  const int version = 2;
+  const hid_t file = Create();
+  Put(file, "x", H5T_NATIVE_DOUBLE, {3}, values.data());
+  ASSERT_TRUE(pb_hdf5_set_attribute(file, "paribus_format", H5T_NATIVE_INT, -1, &version));
+  H5Fclose(file);
+  EXPECT_THAT(Read(path_, "x").message, HasSubstr("format 2, from a newer Paribus"));
 }
 
 TEST_F(Table, Hdf5RefusalsNameTheCause) {
