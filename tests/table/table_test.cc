@@ -368,6 +368,7 @@ TEST_F(Table, Hdf5RefusalsNameTheCause) {
     EXPECT_THAT(Read(path_, name).cells, ElementsAre(1, 1, 1)) << name;
   }
   std::filesystem::remove(other);
+  EXPECT_THAT(Read(path_, "linked").message, HasSubstr("restore what it links to"));
   EXPECT_THAT(Read(path_, "virtual").message, HasSubstr("source is gone"));
   std::filesystem::resize_file(path_, std::filesystem::file_size(path_) - 8);
   EXPECT_THAT(Read(path_, "square").message, HasSubstr("cut short"));

@@ -73,9 +73,12 @@ static void note_link(catalog *found, const char *link) {
       pb_hdf5_open_object(found->location, link, table->options->allow_links, &refused);
   bool is_column = handle < 0;
   if (handle < 0) {
-    dataset.problem = refused ? PB_LINK_PROBLEM
-                              : pb_arena_print(&table->arena, "cannot be opened by HDF5 %s (%s)",
-                                               H5_PACKAGE_VERSION, pb_hdf5_last_cause().text);
+    dataset.problem = refused
+                          ? PB_LINK_PROBLEM
+                          : pb_arena_print(&table->arena,
+                                           "cannot be opened by HDF5 %s (%s); restore what it "
+                                           "links to, or write it again without libver=\"latest\"",
+                                           H5_PACKAGE_VERSION, pb_hdf5_last_cause().text);
   } else if (H5Iget_type(handle) == H5I_GROUP) {
     note_group(found, link);
   } else if (H5Iget_type(handle) == H5I_DATASET) {
