@@ -62,7 +62,7 @@ typedef struct pb_job {
 
   // PB_PASS_SCORES and PB_PASS_REFITS
   bool shares_propensity;               // with the job before it, whose rows are the same
-  double centre[PB_ARMS];               // taken from the outcome and its predictions
+  pb_units units;                       // also of the outcome models' offsets, and of the totals
   const float *offsets[PB_JOB_MODELS];  // [tile][columns][PB_LANES]
 
   double *totals[PB_ARMS];  // over that arm's rows; the back end overwrites pb_layout's `size`
@@ -86,6 +86,13 @@ PB_INLINE bool pb_pass_is_float(const pb_pass *pass) {
 
 PB_INLINE int64_t pb_use_columns(const pb_pass *pass, int use) {
   return pass->bases[pass->matrix_of[use]].columns;
+}
+
+// The end of the run of uses from `use` that share a matrix, and so can share a product.
+PB_INLINE int pb_end_of_run(const pb_pass *pass, int use) {
+  int end = use + 1;
+  while (end < PB_USES && pass->matrix_of[end] == pass->matrix_of[use]) end++;
+  return end;
 }
 
 // Where a job's totals are. They begin with plain sums: PB_FIT_SUMS, those of an influence pass,

@@ -13,6 +13,7 @@ typedef struct pb_study {
   int contrast_count;
   pb_contrast contrasts[PB_MOST_CONTRASTS];
   pb_sums sums;
+  pb_units units;
 
   // From the influence values.
   double errors[PB_MOST_CONTRASTS];  // the sandwich's; NaN where the effect is undefined

@@ -54,9 +54,22 @@ static pb_status find_rare_rows(pb_analysis *analysis, int64_t *rows, pb_error *
   return PB_OK;
 }
 
+static pb_units choose_units(const pb_study *study) {
+  pb_units units = {.scale = 1};
+  if (study->full->family == PB_BINOMIAL) return units;
+  for (int arm = 0; arm < PB_ARMS; arm++)
+    units.centre[arm] = pb_arm_mean(PB_CRUDE, arm, &study->sums, 0, NULL);
+  int exponent = 0;
+  (void)frexp(pb_outcome_size(study->full), &exponent);
+  units.scale = ldexp(1, -exponent);
+  return units;
+}
+
 pb_status pb_bootstrap(pb_analysis *analysis, pb_error *error) {
   pb_cohort *cohort = &analysis->cohort;
   pb_bootstrap_report *report = &analysis->result->bootstrap;
+  for (int64_t i = 0; i < analysis->study_count; i++)
+    analysis->studies[i].units = choose_units(&analysis->studies[i]);
   int64_t rare_rows = 0;
   PB_TRY(find_rare_rows(analysis, &rare_rows, error));
   const int64_t replicate_bytes =

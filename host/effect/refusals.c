@@ -80,7 +80,8 @@ pb_status pb_check_fits(const pb_analysis *analysis, pb_error *error) {
   const pb_design *design = analysis->cohort.design;
   for (int64_t i = 0; i < analysis->study_count; i++) {
     const pb_case *full = analysis->studies[i].full;
-    PB_TRY(check_overlap(design, full, error));
+    if (analysis->needs.propensity || analysis->needs.outcome)
+      PB_TRY(check_overlap(design, full, error));
     for (int model = 0; model < PB_JOB_MODELS; model++) {
       if (!full->fits[model] || full->fits[model]->state == PB_FIT_CONVERGED) continue;
       return PB_FAIL(

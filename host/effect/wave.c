@@ -35,7 +35,8 @@ static bool is_study_batched(const pb_wave *wave, int64_t study) {
   return false;
 }
 
-static const float *gather_offsets(const pb_wave *wave, int64_t study, int model, pb_arena *arena) {
+static const float *gather_offsets(const pb_wave *wave, int64_t study, int model, double scale,
+                                   pb_arena *arena) {
   const int64_t columns = pb_use_columns(&wave->pass, pb_use_of(model));
   float *offsets = PB_NEW(arena, float, columns * wave->pass.resampling.lanes);
   for (int64_t lane = 0; offsets && lane < wave->live_lanes; lane++) {
@@ -43,7 +44,7 @@ static const float *gather_offsets(const pb_wave *wave, int64_t study, int model
     if (replicate >= wave->first + wave->count) continue;
     const double *offset = pb_wave_trial(wave, replicate, study)->refits[model]->offset;
     float *to = offsets + pb_lane_index(lane, columns);
-    for (int64_t j = 0; j < columns; j++) to[j * PB_LANES] = (float)offset[j];
+    for (int64_t j = 0; j < columns; j++) to[j * PB_LANES] = (float)(scale * offset[j]);
   }
   return offsets;
 }
@@ -56,13 +57,13 @@ static pb_job make_job(const pb_wave *wave, int64_t index, const pb_job *previou
   job.shares_propensity = previous && previous->coefficients[PB_PROPENSITY_MODEL] ==
                                           job.coefficients[PB_PROPENSITY_MODEL];
   job.fits[PB_SCORE] = analysis->needs.propensity && !job.shares_propensity;
+  job.units = study->units;
   job.fits[PB_OWN] = analysis->needs.outcome;
   for (int model = 0; wave->pass.kind == PB_PASS_REFITS && model < PB_JOB_MODELS; model++) {
-    if (job.fits[pb_use_of(model)]) job.offsets[model] = gather_offsets(wave, index, model, arena);
+    if (job.fits[pb_use_of(model)])
+      job.offsets[model] = gather_offsets(wave, index, model, pb_model_scale(&job, model), arena);
   }
   for (int arm = 0; arm < PB_ARMS; arm++) {
-    if (job.family == PB_GAUSSIAN)
-      job.centre[arm] = pb_arm_mean(PB_CRUDE, arm, &study->sums, 0, NULL);
     job.totals[arm] = PB_NEW(arena, double, pb_totals_size(&wave->pass, &job));
   }
   return job;

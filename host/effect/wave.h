@@ -37,6 +37,11 @@ static inline pb_trial *pb_wave_trial(const pb_wave *wave, int64_t replicate, in
   return &wave->trials[(replicate - wave->first) * wave->analysis->study_count + study];
 }
 
+// What a model's offsets and scores are multiplied by in a job.
+static inline double pb_model_scale(const pb_job *job, int model) {
+  return model == PB_PROPENSITY_MODEL ? 1 : job->units.scale;
+}
+
 // Runs replicates [first, first + count) to the end, and writes them into the result.
 pb_status pb_run_wave(pb_analysis *analysis, int64_t first, int64_t count, bool allow_tf32,
                       pb_error *error);

@@ -11,26 +11,12 @@ static bool agree(double device, double host, double spread) {
   return fabs(device - host) <= SPREAD_SHARE * spread + SIZE_SHARE * fabs(host);
 }
 
-// At least the root mean square of the outcome and of its predictions.
-static double outcome_size(const pb_case *full) {
-  if (full->family == PB_BINOMIAL) return 1;
-  double squares = 0;
-  double rows = 0;
-  for (int arm = 0; arm < PB_ARMS; arm++) {
-    const pb_fit *fit = full->fits[PB_OUTCOME_MODEL + arm];
-    const double explained = fit ? pb_factor_norm(&fit->gram, fit->coefficients) : 0;
-    squares += explained * explained + 2 * full->totals[arm][PB_FIT_LOSS + PB_OWN];
-    rows += full->totals[arm][PB_FIT_TERMS + PB_TERM_ONE];
-  }
-  return sqrt(squares / rows);
-}
-
 static bool sums_agree(const pb_wave *wave, const pb_job *host, double size) {
   const pb_sums sums = pb_lane_sums(wave, 0, 0);
   for (int arm = 0; arm < PB_ARMS; arm++) {
     const double spread = sqrt(host->totals[arm][PB_FIT_INVERSE_SQUARED]);
     for (int term = 0; term < PB_TERMS; term++) {
-      const double unit = term == PB_TERM_ONE || term == PB_TERM_INVERSE ? 1 : size;
+      const double unit = pb_term_has_units(term) ? size : 1;
       if (!agree(sums.of[arm][term], host->totals[arm][PB_FIT_TERMS + term], unit * spread))
         return false;
     }
@@ -63,7 +49,8 @@ static pb_job shadow_job(const pb_wave *wave, const pb_pass *pass, pb_arena *are
     const int64_t columns = pb_use_columns(pass, pb_use_of(model));
     double *moved = offsets ? PB_NEW(arena, double, columns) : NULL;
     for (int64_t j = 0; moved && j < columns; j++)
-      moved[j] = job.coefficients[model][j] + offsets[j * PB_LANES];
+      moved[j] = job.coefficients[model][j] +
+                 offsets[j * PB_LANES] / pb_model_scale(&wave->jobs[0], model);
     if (moved) job.coefficients[model] = moved;
   }
   for (int arm = 0; arm < PB_ARMS; arm++)
@@ -81,7 +68,7 @@ pb_status pb_run_checked(pb_wave *wave, pb_arena *arena, pb_error *error) {
   PB_TRY(pb_cohort_run(&wave->analysis->cohort, &wave->pass, &shadow, error));
 
   pb_case host = *wave->analysis->studies[wave->job_studies[0]].full;
-  const double size = outcome_size(&host);
+  const double size = pb_outcome_size(&host);
   host.layout = pb_job_layout(&shadow, &job);
   memcpy(host.totals, job.totals, sizeof host.totals);
   bool agrees = sums_agree(wave, &job, size);

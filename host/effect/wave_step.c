@@ -17,17 +17,21 @@ void pb_lane_score(const pb_wave *wave, int64_t job, int64_t lane, int model, do
   for (int arm = 0; arm < PB_ARMS; arm++) {
     if (!pb_case_fits_arm(full, model, arm)) continue;
     const double *totals = lane_totals(wave, &wave->jobs[job], arm, lane);
-    for (int64_t j = 0; j < columns; j++) score[j] += totals[(start + j) * PB_LANES];
+    for (int64_t j = 0; j < columns; j++)
+      score[j] += totals[(start + j) * PB_LANES] / pb_model_scale(&wave->jobs[job], model);
   }
 }
 
 pb_sums pb_lane_sums(const pb_wave *wave, int64_t job, int64_t lane) {
-  const double *centre = wave->jobs[job].centre;
+  const double *centre = wave->jobs[job].units.centre;
   pb_sums sums;
   for (int arm = 0; arm < PB_ARMS; arm++) {
     const double *totals = lane_totals(wave, &wave->jobs[job], arm, lane);
     double *terms = sums.of[arm];
-    for (int64_t term = 0; term < PB_TERMS; term++) terms[term] = totals[term * PB_LANES];
+    for (int64_t term = 0; term < PB_TERMS; term++) {
+      terms[term] =
+          totals[term * PB_LANES] / (pb_term_has_units(term) ? wave->jobs[job].units.scale : 1);
+    }
     terms[PB_TERM_Y] += centre[arm] * terms[PB_TERM_ONE];
     terms[PB_TERM_INVERSE_Y] += centre[arm] * terms[PB_TERM_INVERSE];
     terms[PB_TERM_OWN] += centre[arm] * terms[PB_TERM_ONE];

@@ -188,3 +188,16 @@ pb_status pb_fit_full_sample(pb_cohort *cohort, pb_basis *bases, pb_case *cases,
   update_fits(cohort, cases, count);
   return pb_fit_cases(cohort, pb_cohort_pass(cohort, PB_PASS_FIT, bases), cases, count, error);
 }
+
+double pb_outcome_size(const pb_case *full) {
+  if (full->family == PB_BINOMIAL) return 1;
+  double squares = 0;
+  double rows = 0;
+  for (int arm = 0; arm < PB_ARMS; arm++) {
+    const pb_fit *fit = full->fits[PB_OUTCOME_MODEL + arm];
+    const double explained = fit ? pb_factor_norm(&fit->gram, fit->coefficients) : 0;
+    squares += explained * explained + 2 * full->totals[arm][PB_FIT_LOSS + PB_OWN];
+    rows += full->totals[arm][PB_FIT_TERMS + PB_TERM_ONE];
+  }
+  return sqrt(squares / rows);
+}

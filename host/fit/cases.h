@@ -48,6 +48,9 @@ pb_job pb_case_job(const pb_case *self);
 // The sum over `arm` of a row of the design times `value`, from the last pass.
 const double *pb_case_product(const pb_case *self, int arm, int value);
 
+// At least the root mean square of a finished case's outcome, and of its predictions.
+double pb_outcome_size(const pb_case *full);
+
 // Chooses `bases` from the full sample, then fits its cases.
 pb_status pb_fit_full_sample(pb_cohort *cohort, pb_basis *bases, pb_case *cases, int64_t count,
                              pb_error *error);

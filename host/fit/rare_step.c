@@ -2,7 +2,9 @@
 
 #include <cblas.h>
 
-enum { MOST_ITERATIONS = 60 };
+// Rows that still move far after the first passes are separating in ways that the quadratic model
+// cannot follow, and the exact fit takes over.
+enum { EARLY_PASSES = 3, EARLY_ITERATIONS = 30, LATE_ITERATIONS = 4 };
 
 // Limits on how far one iteration moves a rare row's log odds. Newton's method can cycle on the
 // logistic curve only with longer steps, and after a short one the error is its square.
@@ -140,8 +142,9 @@ double pb_rare_step(pb_refit *refit, const double *rest_score, pb_refit_scratch 
   model_rest(refit, scratch);
   set_limits(refit, scratch->factor.limits);
   memset(refit->step, 0, scratch->factor.size * sizeof(double));
+  const int most = refit->passes < EARLY_PASSES ? EARLY_ITERATIONS : LATE_ITERATIONS;
   bool is_complete = false;
-  for (int iteration = 0; !is_complete && iteration < MOST_ITERATIONS; iteration++) {
+  for (int iteration = 0; !is_complete && iteration < most; iteration++) {
     newton_direction(refit, rest_score, scratch, scratch->vectors[1]);
     is_complete = follow(refit, scratch->vectors[1], scratch);
   }

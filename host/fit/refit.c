@@ -68,11 +68,13 @@ static void weigh_doubt(pb_refit *refit, double size, double rare_size) {
 }
 
 static void advance(pb_refit *refit, double share, int mantissa_bits) {
-  const uint32_t unit = 1U << (23 - mantissa_bits);
+  const double splitter = ldexp(1, 52 - mantissa_bits) + 1;
   double *move = pb_refit_move(refit, refit->pair_count);
   for (int64_t j = 0; j < refit->fit->basis->columns; j++) {
-    const float exact = (float)(refit->offset[j] + share * refit->step[j]);
-    const double rounded = pb_bits_float((pb_float_bits(exact) + unit / 2) & ~(unit - 1));
+    // Veltkamp's split: the high part keeps the leading bits.
+    const double exact = refit->offset[j] + share * refit->step[j];
+    const double spread = exact * splitter;
+    const double rounded = spread - (spread - exact);
     move[j] = rounded - refit->offset[j];
     refit->offset[j] = rounded;
   }

@@ -16,7 +16,7 @@ typedef struct worker {
 
 struct pb_device {
   int threads;
-  pb_float_pass_function *float_pass;
+  int variant;
 
   const pb_pass *pass;
   pb_arena pass_arena;
@@ -36,7 +36,7 @@ static pb_status open_device(const pb_backend_request *request, pb_device **devi
   *device = calloc(1, sizeof **device);
   if (!*device) return PB_OUT_OF_MEMORY(error);
   (*device)->threads = request->threads;
-  (*device)->float_pass = pb_choose_kernels(request->variant).float_pass;
+  (*device)->variant = request->variant;
   return PB_OK;
 }
 
@@ -75,7 +75,7 @@ static pb_status begin(pb_device *device, const pb_pass *pass, pb_error *error) 
   device->workers = PB_NEW(arena, worker, device->threads);
   for (int thread = 0; device->workers && thread < device->threads; thread++) {
     worker *self = &device->workers[thread];
-    pb_double_scratch_allocate(&self->double_scratch, pass, arena);
+    pb_double_scratch_allocate(&self->double_scratch, pass, device->variant, arena);
     self->float_scratch = PB_NEW(arena, pb_float_scratch, is_float);
     self->partial =
         is_float ? (void *)PB_NEW(arena, pb_lanes, all) : PB_NEW(arena, double, largest);
@@ -111,24 +111,38 @@ static void merge_floats(const pb_pass *pass, int64_t tile, const float *partial
   }
 }
 
+static const float *run_float_task(const pb_device *device, int64_t block, int64_t tile) {
+  const worker *self = &device->workers[omp_get_thread_num()];
+  memset(self->partial, 0, device->partial_bytes);
+  pb_choose_kernels(device->variant)
+      .float_pass(device->pass, &device->strips[block], tile, self->float_scratch, self->partial);
+  return self->partial;
+}
+
 static void add_floats(const pb_device *device, const pb_block *const *blocks, int64_t count) {
-  pb_strips *strips = device->strips;
   const pb_pass *pass = device->pass;
   const int64_t tiles = pass->resampling.lanes / PB_LANES;
 #pragma omp parallel num_threads(device->threads)
   {
-    worker *self = &device->workers[omp_get_thread_num()];
+    pb_double_scratch *scratch = &device->workers[omp_get_thread_num()].double_scratch;
 #pragma omp for schedule(dynamic)
     for (int64_t block = 0; block < count; block++) {
-      pb_strips_prepare(&strips[block], pass, blocks[block], &self->double_scratch);
+      pb_strips_prepare(&device->strips[block], pass, blocks[block], scratch);
     }
+    // With enough tiles each has one thread, which then never waits for its turn to merge.
+    if (tiles % device->threads == 0 || tiles >= 4L * device->threads) {
+#pragma omp for schedule(dynamic)
+      for (int64_t tile = 0; tile < tiles; tile++) {
+        for (int64_t block = 0; block < count; block++)
+          merge_floats(pass, tile, run_float_task(device, block, tile));
+      }
+    } else {
 #pragma omp for ordered schedule(dynamic)
-    for (int64_t task = 0; task < count * tiles; task++) {
-      memset(self->partial, 0, device->partial_bytes);
-      device->float_pass(pass, &strips[task / tiles], task % tiles, self->float_scratch,
-                         self->partial);
+      for (int64_t task = 0; task < count * tiles; task++) {
+        const float *partial = run_float_task(device, task / tiles, task % tiles);
 #pragma omp ordered
-      merge_floats(pass, task % tiles, self->partial);
+        merge_floats(pass, task % tiles, partial);
+      }
     }
   }
 }

@@ -12,13 +12,15 @@ typedef struct tile_task {
   double *totals;
 } tile_task;
 
-void pb_double_scratch_allocate(pb_double_scratch *scratch, const pb_pass *pass, pb_arena *arena) {
+void pb_double_scratch_allocate(pb_double_scratch *scratch, const pb_pass *pass, int variant,
+                                pb_arena *arena) {
   int64_t effects = 0;
   for (int64_t job = 0; job < pass->job_count; job++) {
     effects = pb_max(effects, pass->jobs[job].effects);
   }
   for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
-    pb_tile_allocate(&scratch->tiles[matrix], pass->bases[matrix].columns, effects, arena);
+    pb_tile_allocate(&scratch->tiles[matrix], pass->bases[matrix].columns,
+                     pb_max(effects, PB_FIT_VALUES), variant, arena);
   }
   const int64_t values = pb_max(PB_FIT_VALUES, PB_INFLUENCE_MOMENTS + 2 * effects);
   scratch->weigher =
@@ -63,12 +65,14 @@ static void fit_tile(const tile_task *task, const double *y) {
     pb_fit_row(task->job->family, task->arm, weights[row], y[row], predictor,
                task->scratch->values + row, PB_TILE_ROWS);
   }
-  for (int use = 0; use < PB_USES; use++) {
+  for (int use = 0; use < PB_USES; use = pb_end_of_run(task->pass, use)) {
     const int first = pb_first_product(use);
     pb_tile_add_products(tile_of(task, use), value_vector(task, first),
-                         pb_first_product(use + 1) - first,
+                         pb_first_product(pb_end_of_run(task->pass, use)) - first,
                          task->totals + task->layout.products[use]);
-    if (use == PB_OTHER || !task->job->fits[use]) continue;
+  }
+  for (int use = PB_SCORE; use <= PB_OWN; use++) {
+    if (!task->job->fits[use]) continue;
     pb_tile_add_gram(tile_of(task, use), value_vector(task, PB_FIT_CURVATURE + use),
                      task->totals + task->layout.hessians[use]);
   }

@@ -14,7 +14,8 @@ typedef struct pb_double_scratch {
   double *values;          // [values][rows]
 } pb_double_scratch;
 
-void pb_double_scratch_allocate(pb_double_scratch *scratch, const pb_pass *pass, pb_arena *arena);
+void pb_double_scratch_allocate(pb_double_scratch *scratch, const pb_pass *pass, int variant,
+                                pb_arena *arena);
 
 // Adds to totals[arm][layout.size].
 void pb_double_pass(const pb_pass *pass, const pb_job *job, const pb_block *block,

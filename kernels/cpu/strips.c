@@ -49,7 +49,7 @@ PB_CLONED static void anchor_rows(const pb_job *job, int arm, const double *y,
     for (int64_t use = 0; use < PB_USES; use++) {
       predictor[use] = predictors[use * PB_TILE_ROWS + row];
     }
-    anchors[row] = pb_anchor_row(job->family, arm, y[row], predictor, job->centre);
+    anchors[row] = pb_anchor_row(job->family, arm, y[row], predictor, job->units);
   }
 }
 

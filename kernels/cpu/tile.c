@@ -1,12 +1,13 @@
 #include "kernels/cpu/tile.h"
 
-#include <cblas.h>
-
 #include "kernels/base/clones.h"
+#include "kernels/cpu/vector_kernels.h"
 
-void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, pb_arena *arena) {
+void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, int variant,
+                      pb_arena *arena) {
   const int64_t cells = columns * PB_TILE_ROWS;
   *tile = (pb_tile){
+      .variant = variant,
       .columns = columns,
       .dense_columns = PB_NEW(arena, int32_t, columns),
       .dense = PB_NEW(arena, double, cells),
@@ -81,21 +82,14 @@ void pb_tile_load(pb_tile *tile, const pb_block *block, int matrix, const pb_bas
 
 void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t vectors,
                       double *out) {
-  const int dense = (int)tile->dense_count;
+  const int64_t dense = tile->dense_count;
   double *gathered = tile->square_scratch;
   for (int64_t k = 0; k < vectors; k++) {
-    for (int slot = 0; slot < dense; slot++) {
+    for (int64_t slot = 0; slot < dense; slot++) {
       gathered[k * dense + slot] = coefficients[k * tile->columns + tile->dense_columns[slot]];
     }
   }
-  if (vectors == 1) {
-    memset(out, 0, tile->rows * sizeof *out);
-    cblas_dgemv(CblasColMajor, CblasNoTrans, (int)tile->rows, dense, 1, tile->dense, PB_TILE_ROWS,
-                gathered, 1, 1, out, 1);
-  } else {
-    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)tile->rows, (int)vectors, dense, 1,
-                tile->dense, PB_TILE_ROWS, gathered, dense, 0, out, PB_TILE_ROWS);
-  }
+  pb_choose_kernels(tile->variant).combine(tile->dense, dense, tile->rows, gathered, vectors, out);
   if (!has_sparse(tile)) return;
   for (int64_t row = 0; row < tile->rows; row++) {
     for (int64_t k = 0; k < vectors; k++) {
@@ -110,14 +104,13 @@ void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t v
 }
 
 void pb_tile_add_products(const pb_tile *tile, const double *values, int64_t vectors, double *out) {
-  const int dense = (int)tile->dense_count;
+  const int64_t dense = tile->dense_count;
   double *products = tile->square_scratch;
+  pb_choose_kernels(tile->variant)
+      .cross(&(pb_crossing){values, vectors, tile->dense, dense, tile->rows, false, products});
   for (int64_t k = 0; k < vectors; k++) {
-    memset(products, 0, dense * sizeof *products);
-    cblas_dgemv(CblasColMajor, CblasTrans, (int)tile->rows, dense, 1, tile->dense, PB_TILE_ROWS,
-                values + k * PB_TILE_ROWS, 1, 1, products, 1);
-    for (int slot = 0; slot < dense; slot++) {
-      out[k * tile->columns + tile->dense_columns[slot]] += products[slot];
+    for (int64_t slot = 0; slot < dense; slot++) {
+      out[k * tile->columns + tile->dense_columns[slot]] += products[k * dense + slot];
     }
   }
   if (!has_sparse(tile)) return;
@@ -136,18 +129,16 @@ static int64_t upper_index(const pb_tile *tile, int64_t a, int64_t b) {
 }
 
 PB_CLONED static void add_dense_gram(const pb_tile *tile, const double *weights, double *out) {
-  const int dense = (int)tile->dense_count;
+  const int64_t dense = tile->dense_count;
   const int64_t rows = tile->rows;
-  double roots[PB_TILE_ROWS];
-  for (int64_t row = 0; row < rows; row++) roots[row] = sqrt(weights[row]);
   for (int64_t slot = 0; slot < dense; slot++) {
     const double *from = tile->dense + slot * PB_TILE_ROWS;
     double *to = tile->long_scratch + slot * PB_TILE_ROWS;
-    for (int64_t row = 0; row < rows; row++) to[row] = roots[row] * from[row];
+    for (int64_t row = 0; row < rows; row++) to[row] = weights[row] * from[row];
   }
   double *gram = tile->square_scratch;
-  cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, dense, (int)rows, 1, tile->long_scratch,
-              PB_TILE_ROWS, 0, gram, dense);
+  pb_choose_kernels(tile->variant)
+      .cross(&(pb_crossing){tile->long_scratch, dense, tile->dense, dense, rows, true, gram});
   for (int64_t a = 0; a < dense; a++) {
     for (int64_t b = a; b < dense; b++) {
       out[upper_index(tile, tile->dense_columns[a], tile->dense_columns[b])] += gram[a * dense + b];
@@ -221,7 +212,7 @@ static double sparse_form(const pb_tile *tile, const double *matrix, int64_t row
 }
 
 void pb_tile_quadratic_forms(const pb_tile *tile, const double *matrix, double *out) {
-  const int dense = (int)tile->dense_count;
+  const int64_t dense = tile->dense_count;
   double *gathered = tile->square_scratch;
   for (int64_t a = 0; a < dense; a++) {
     for (int64_t b = 0; b < dense; b++) {
@@ -229,8 +220,8 @@ void pb_tile_quadratic_forms(const pb_tile *tile, const double *matrix, double *
           matrix[tile->dense_columns[a] * tile->columns + tile->dense_columns[b]];
     }
   }
-  cblas_dgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, (int)tile->rows, dense, dense, 1,
-              tile->dense, PB_TILE_ROWS, gathered, dense, 0, tile->long_scratch, PB_TILE_ROWS);
+  pb_choose_kernels(tile->variant)
+      .combine(tile->dense, dense, tile->rows, gathered, dense, tile->long_scratch);
   for (int64_t row = 0; row < tile->rows; row++) out[row] = sparse_form(tile, matrix, row);
   for (int64_t slot = 0; slot < dense; slot++) {
     for (int64_t row = 0; row < tile->rows; row++) {
@@ -259,8 +250,13 @@ void pb_tiles_load(pb_tile *tiles, const pb_pass *pass, const pb_block *block, i
 
 void pb_tiles_predict(const pb_tile *tiles, const pb_pass *pass, const pb_job *job, int arm,
                       double *out) {
-  for (int use = 0; use < PB_USES; use++) {
-    pb_tile_multiply(&tiles[pass->matrix_of[use]], job->coefficients[pb_model_of(use, arm)], 1,
-                     out + (int64_t)use * PB_TILE_ROWS);
+  for (int use = 0; use < PB_USES; use = pb_end_of_run(pass, use)) {
+    const pb_tile *tile = &tiles[pass->matrix_of[use]];
+    const int vectors = pb_end_of_run(pass, use) - use;
+    for (int k = 0; k < vectors; k++) {
+      memcpy(tile->long_scratch + k * tile->columns, job->coefficients[pb_model_of(use + k, arm)],
+             tile->columns * sizeof(double));
+    }
+    pb_tile_multiply(tile, tile->long_scratch, vectors, out + (int64_t)use * PB_TILE_ROWS);
   }
 }

@@ -9,6 +9,7 @@
 enum { PB_TILE_ROWS = 432 };
 
 typedef struct pb_tile {
+  int variant;  // of the vector kernels
   int64_t columns;
   int64_t rows;
   int64_t dense_count;
@@ -24,7 +25,8 @@ typedef struct pb_tile {
 } pb_tile;
 
 // `vectors` is the most that one product will take. Check the arena afterwards.
-void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, pb_arena *arena);
+void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, int variant,
+                      pb_arena *arena);
 
 void pb_tile_load(pb_tile *tile, const pb_block *block, int matrix, const pb_basis *basis,
                   int64_t first, int64_t rows);

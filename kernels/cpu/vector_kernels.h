@@ -1,4 +1,4 @@
-// The loops where the bootstrap spends its time. They are compiled once for each instruction
+// The loops where a run spends its time. They are compiled once for each instruction
 // set, with PB_FOR_SET adding its name, and one set is chosen at run time.
 #ifndef PB_CPU_VECTOR_KERNELS_H
 #define PB_CPU_VECTOR_KERNELS_H
@@ -23,6 +23,24 @@ typedef void pb_weigh_function(pb_weigher *weigher, const int64_t *rows, int64_t
 typedef void pb_float_pass_function(const pb_pass *pass, const pb_strips *strips, int64_t tile,
                                     pb_float_scratch *scratch, pb_lanes *totals);
 
+// Vectors over rows are PB_TILE_ROWS apart. out[outputs] = coefficients[outputs][columns] * dense
+typedef void pb_combine_function(const double *dense, int64_t columns, int64_t rows,
+                                 const double *coefficients, int64_t outputs, double *out);
+
+// out[a][b] = left[a] . right[b]; if `is_upper`, only where b >= a.
+typedef struct pb_crossing {
+  const double *left;
+  int64_t left_count;
+  const double *right;
+  int64_t right_count;
+  int64_t rows;
+  bool is_upper;
+  double *out;
+} pb_crossing;
+typedef void pb_cross_function(const pb_crossing *task);
+
+pb_combine_function pb_combine_avx512, pb_combine_avx2, pb_combine_baseline;
+pb_cross_function pb_cross_avx512, pb_cross_avx2, pb_cross_baseline;
 pb_weigh_function pb_weigh_avx512, pb_weigh_avx2, pb_weigh_baseline;
 pb_float_pass_function pb_float_pass_avx512, pb_float_pass_avx2, pb_float_pass_baseline;
 
@@ -34,7 +52,12 @@ typedef struct pb_vector_kernels {
   const char *name;
   pb_weigh_function *weigh;
   pb_float_pass_function *float_pass;
+  pb_combine_function *combine;
+  pb_cross_function *cross;
 } pb_vector_kernels;
+
+#define PB_KERNELS_OF(name, set) \
+  ((pb_vector_kernels){name, pb_weigh_##set, pb_float_pass_##set, pb_combine_##set, pb_cross_##set})
 
 // The best that the processor can run, after passing over `skipped` of them.
 static inline pb_vector_kernels pb_choose_kernels(int skipped) {
@@ -43,13 +66,12 @@ static inline pb_vector_kernels pb_choose_kernels(int skipped) {
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
   if (avx512 && skipped == 0) {
-    return (pb_vector_kernels){"AVX-512", pb_weigh_avx512, pb_float_pass_avx512};
+    return PB_KERNELS_OF("AVX-512", avx512);
   }
-  if (avx2 && skipped == avx512)
-    return (pb_vector_kernels){"AVX2", pb_weigh_avx2, pb_float_pass_avx2};
+  if (avx2 && skipped == avx512) return PB_KERNELS_OF("AVX2", avx2);
 #endif
   (void)skipped;
-  return (pb_vector_kernels){"baseline SIMD", pb_weigh_baseline, pb_float_pass_baseline};
+  return PB_KERNELS_OF("baseline SIMD", baseline);
 }
 
 #endif

@@ -2,14 +2,12 @@
 #include "kernels/cpu/philox_tile.h"
 #include "kernels/cpu/vector_kernels.h"
 
-PB_INLINE void draw_words(const pb_weigher *weigher, uint64_t unit, uint32_t purpose,
-                          uint32_t *words) {
-  philox_tile(weigher->resampling->seed, unit,
-              weigher->resampling->quads + weigher->tile * PB_TILE_QUADS, purpose, words);
-}
+enum { ROWS_AT_ONCE = 16 };
 
 static void count_draws(const pb_weigher *weigher, int64_t range, uint8_t *restrict counts) {
   const uint32_t rows = pb_range_rows(weigher->resampling->table_rows, range);
+  const uint64_t seed = weigher->resampling->seed;
+  const uint32_t *quads = weigher->resampling->quads + weigher->tile * PB_TILE_QUADS;
   uint32_t draws[PB_LANES];
   uint32_t most = 0;
   for (int lane = 0; lane < PB_LANES; lane++) {
@@ -19,7 +17,7 @@ static void count_draws(const pb_weigher *weigher, int64_t range, uint8_t *restr
   memset(counts, 0, sizeof weigher->counts[0]);
   for (uint32_t draw = 0; draw < most; draw++) {
     uint32_t cells[PB_LANES];
-    draw_words(weigher, pb_draw_unit(range, draw), PB_DRAW_ROW, cells);
+    philox_tile(seed, pb_draw_unit(range, draw), quads, PB_DRAW_ROW, cells);
     // A lane that has had all its draws sends the rest to a spare row.
     for (uint32_t lane = 0; lane < PB_LANES; lane++) {
       const uint32_t row = pb_drawn_row(cells[lane], rows);
@@ -38,22 +36,31 @@ static void weigh_by_counts(pb_weigher *weigher, int64_t row, float *restrict we
   for (int lane = 0; lane < PB_LANES; lane++) weights[lane] = counts[lane];
 }
 
+// A stage at a time for several rows, so that the processor can overlap their long chains.
+static void weigh_by_words(const pb_weigher *weigher, const int64_t *rows, int64_t count,
+                           float *restrict weights) {
+  uint32_t words[ROWS_AT_ONCE * PB_LANES];
+  const pb_resampling resampling = *weigher->resampling;
+  uint32_t quads[PB_TILE_QUADS];
+  memcpy(quads, resampling.quads + weigher->tile * PB_TILE_QUADS, sizeof quads);
+  for (int64_t i = 0; i < count; i++) {
+    philox_tile(resampling.seed, (uint64_t)rows[i], quads, PB_DRAW_WEIGHT, words + i * PB_LANES);
+  }
+  // Two loops, since a vectorised choice would compute both weights.
+  if (resampling.scheme == PB_POISSON) {
+    for (int64_t i = 0; i < count * PB_LANES; i++) weights[i] = pb_poisson_weight(words[i]);
+  } else {
+    for (int64_t i = 0; i < count * PB_LANES; i++) weights[i] = pb_exponential_weight(words[i]);
+  }
+}
+
 void PB_FOR_SET(pb_weigh)(pb_weigher *weigher, const int64_t *rows, int64_t count,
                           pb_lanes *weights) {
-  const pb_scheme scheme = weigher->resampling->scheme;
-  for (int64_t i = 0; i < count; i++) {
-    if (scheme == PB_MULTINOMIAL) {
-      weigh_by_counts(weigher, rows[i], weights[i]);
-      continue;
-    }
-    uint32_t words[PB_LANES];
-    draw_words(weigher, (uint64_t)rows[i], PB_DRAW_WEIGHT, words);
-    // Two loops, since a vectorised choice would compute both weights.
-    if (scheme == PB_POISSON) {
-      for (int lane = 0; lane < PB_LANES; lane++) weights[i][lane] = pb_poisson_weight(words[lane]);
-    } else {
-      for (int lane = 0; lane < PB_LANES; lane++)
-        weights[i][lane] = pb_exponential_weight(words[lane]);
-    }
+  if (weigher->resampling->scheme == PB_MULTINOMIAL) {
+    for (int64_t i = 0; i < count; i++) weigh_by_counts(weigher, rows[i], weights[i]);
+    return;
+  }
+  for (int64_t i = 0; i < count; i += ROWS_AT_ONCE) {
+    weigh_by_words(weigher, rows + i, pb_min(ROWS_AT_ONCE, count - i), (float *)(weights + i));
   }
 }

@@ -11,9 +11,10 @@ void pb_weigher_start(pb_weigher *weigher, const pb_resampling *resampling, int6
 void pb_weigh_lane(pb_weigher *weigher, int64_t lane, const int64_t *rows, int64_t count,
                    double *weights) {
   pb_weigh_function *weigh = pb_choose_kernels(0).weigh;
-  for (int64_t i = 0; i < count; i++) {
-    pb_lanes all;
-    weigh(weigher, rows + i, 1, &all);
-    weights[i] = all[lane];
+  for (int64_t first = 0; first < count; first += PB_STRIP_ROWS) {
+    pb_lanes all[PB_STRIP_ROWS];
+    const int64_t length = pb_min(PB_STRIP_ROWS, count - first);
+    weigh(weigher, rows + first, length, all);
+    for (int64_t i = 0; i < length; i++) weights[first + i] = all[i][lane];
   }
 }

@@ -115,8 +115,6 @@ pb_lane_group pb_load_lanes(const pb_workspace *work, int64_t first, int64_t cou
 // out[vectors][rows] = design * coefficients[vectors][columns]
 void pb_multiply(const pb_workspace *work, int matrix, const double *coefficients, int64_t vectors,
                  double *out);
-// The end of the run of uses from `use` that share a matrix, and so can share a product.
-int pb_end_of_run(const pb_pass *pass, int use);
 
 // Each adds the segment's share to the totals.
 void pb_run_double_pass(const pb_workspace *work);

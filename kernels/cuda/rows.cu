@@ -88,12 +88,11 @@ __global__ void influence_rows(pb_segment segment, pb_family family, int effects
   if (!isnan(inputs.y[row])) atomicAdd(&histogram[pb_score_bin(predictors.of[PB_SCORE])], 1U);
 }
 
-__global__ void anchor_rows(pb_segment segment, pb_family family, double control_centre,
-                            double treated_centre, pb_row_inputs inputs, float *anchors) {
+__global__ void anchor_rows(pb_segment segment, pb_family family, pb_units units,
+                            pb_row_inputs inputs, float *anchors) {
   const int64_t row = thread_index();
-  const double centre[PB_ARMS] = {control_centre, treated_centre};
-  const pb_anchor anchor = pb_anchor_row(family, segment.arm, inputs.y[row],
-                                         load_predictors(segment, inputs).of, centre);
+  const pb_anchor anchor =
+      pb_anchor_row(family, segment.arm, inputs.y[row], load_predictors(segment, inputs).of, units);
   const float fields[PB_ANCHOR_FIELDS] = {anchor.present,
                                           anchor.y,
                                           anchor.predictor[PB_SCORE],
@@ -138,5 +137,5 @@ cudaError_t pb_launch_influence_rows(const pb_segment *segment, const pb_job *jo
 cudaError_t pb_launch_anchor_rows(const pb_segment *segment, const pb_job *job,
                                   const pb_row_inputs *inputs, float *anchors) {
   return launch(anchor_rows, grid_for(segment->rows), segment->stream, *segment, job->family,
-                job->centre[PB_CONTROL], job->centre[PB_TREATED], *inputs, anchors);
+                job->units, *inputs, anchors);
 }

@@ -12,12 +12,6 @@ void pb_multiply(const pb_workspace *work, int matrix, const double *coefficient
                                          coefficients, columns, &zero, out, rows));
 }
 
-int pb_end_of_run(const pb_pass *pass, int use) {
-  int end = use + 1;
-  while (end < PB_USES && pass->matrix_of[end] == pass->matrix_of[use]) end++;
-  return end;
-}
-
 void pb_load_designs(pb_workspace *work) {
   pb_device *gpu = work->gpu;
   const int64_t rows = work->segment.rows;

@@ -22,6 +22,11 @@ typedef enum pb_term {
   PB_TERMS,
 } pb_term;
 
+// Whether a term is in the outcome's units.
+PB_INLINE bool pb_term_has_units(int64_t term) {
+  return term != PB_TERM_ONE && term != PB_TERM_INVERSE;
+}
+
 // Both exponentials saturate, so that a weight of zero always wins.
 PB_INLINE double pb_exp_f64(double x) {
   return exp(x < 200 ? x : 200);
@@ -82,8 +87,14 @@ PB_INLINE double pb_loss(pb_family family, double y, double predictor) {
   return (against > 0 ? against : 0) + log1p(exp(-fabs(against)));
 }
 
-// A row at the full-sample fit, from which the replicates' predictors are small offsets. Gaussian
-// outcomes are centred in each arm first, so that float keeps their variation.
+// Float passes see (outcome - centre) * scale, so that a float keeps a continuous outcome's
+// variation whatever its origin and units.
+typedef struct pb_units {
+  double centre[PB_ARMS];
+  double scale;  // a power of two
+} pb_units;
+
+// A row at the full-sample fit, from which the replicates' predictors are small offsets.
 typedef struct pb_anchor {
   float present;  // 1, or 0 for a row that takes no part
   float y;
@@ -92,14 +103,14 @@ typedef struct pb_anchor {
 } pb_anchor;
 
 PB_INLINE pb_anchor pb_anchor_row(pb_family family, int arm, double y,
-                                  const double predictor[PB_USES], const double centre[PB_ARMS]) {
+                                  const double predictor[PB_USES], pb_units units) {
   pb_anchor anchor = {0, 0, {0, 0, 0}, {0, 0}};
   if (isnan(y)) return anchor;
   anchor.present = 1;
-  anchor.y = (float)(y - centre[arm]);
+  anchor.y = (float)((y - units.centre[arm]) * units.scale);
   anchor.predictor[PB_SCORE] = (float)predictor[PB_SCORE];
-  anchor.predictor[PB_OWN] = (float)(predictor[PB_OWN] - centre[arm]);
-  anchor.predictor[PB_OTHER] = (float)(predictor[PB_OTHER] - centre[1 - arm]);
+  anchor.predictor[PB_OWN] = (float)((predictor[PB_OWN] - units.centre[arm]) * units.scale);
+  anchor.predictor[PB_OTHER] = (float)((predictor[PB_OTHER] - units.centre[1 - arm]) * units.scale);
   anchor.residual[PB_SCORE] =
       pb_score_residual_f32(arm, pb_inverse_f32(arm, anchor.predictor[PB_SCORE]));
   anchor.residual[PB_OWN] = anchor.y - pb_mean_f32(family, anchor.predictor[PB_OWN]);

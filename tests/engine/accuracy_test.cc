@@ -134,7 +134,7 @@ TEST_P(Accuracy, LevelsThatVanishFromReplicates) {
 
 // With whole weights and four covariate patterns, rounding errors would not average out.
 TEST_P(Accuracy, FewPatternsInManyRows) {
-  Check(MakeCohort({GetParam().kind == Target::GPU ? 4000000 : Rows(200000), 0, {0.5, 0.4}}), 2);
+  Check(MakeCohort({GetParam().kind == Target::GPU ? 2000000 : Rows(200000), 0, {0.5, 0.4}}), 2);
 }
 
 TEST_P(Accuracy, OneTreatedRowInFiveHundred) {

@@ -120,6 +120,7 @@ class Contract : public testing::TestWithParam<Target> {
     job.outcome = outcome;
     job.family = outcome == 1 ? PB_GAUSSIAN : PB_BINOMIAL;
     job.lane = PB_FULL_SAMPLE;
+    job.units.scale = 1;
     job.fits[0] = job.fits[1] = true;
     for (int model = 0; model < PB_JOB_MODELS; model++) {
       const int64_t columns = pb_use_columns(&pass_, pb_use_of(model));
@@ -237,9 +238,12 @@ class Contract : public testing::TestWithParam<Target> {
     Expect(
         job, lane, tolerance, [&](size_t row, const Column *z, double *predictors, Column &totals) {
           const int arm = Arm(row);
-          const double y = outcomes_[job.outcome][row] - job.centre[arm];
-          predictors[PB_OWN] -= job.centre[arm];
-          predictors[PB_OTHER] -= job.centre[1 - arm];
+          const auto convert = [&](double value, int of) {
+            return (value - job.units.centre[of]) * job.units.scale;
+          };
+          const double y = convert(outcomes_[job.outcome][row], arm);
+          predictors[PB_OWN] = convert(predictors[PB_OWN], arm);
+          predictors[PB_OTHER] = convert(predictors[PB_OTHER], 1 - arm);
           const PlainRow anchor(job.family == PB_BINOMIAL, arm, y, predictors);
           for (int use = 0; moves && use < PB_USES; use++) {
             const float *offsets = (use == PB_SCORE ? leader : job).offsets[pb_model_of(use, arm)];
@@ -280,8 +284,7 @@ class Contract : public testing::TestWithParam<Target> {
     if (outcomes > 1) {
       jobs_[1].shares_propensity = true;
       jobs_[1].coefficients[PB_PROPENSITY_MODEL] = jobs_[0].coefficients[PB_PROPENSITY_MODEL];
-      jobs_[1].centre[PB_CONTROL] = 2.5;
-      jobs_[1].centre[PB_TREATED] = 3.25;
+      jobs_[1].units = {{2.5, 3.25}, 0.5};
     }
     for (const pb_pass_kind kind : {PB_PASS_SCORES, PB_PASS_REFITS}) {
       Run(kind);

@@ -138,6 +138,20 @@ TEST(HardInputs, UnitsAndOriginsChangeNothing) {
   EXPECT_EQ(Model(run, 0).states[3], PB_TERM_FITTED);
 }
 
+TEST(HardInputs, AnOutcomesUnitsOnlyScaleItsReplicates) {
+  Shape shape = {800, 3, {0.01}};
+  shape.binary = false;
+  const Cohort cohort = MakeCohort(shape);
+  for (const double unit : {1e-60, 1e60}) {
+    Cohort scaled = cohort;
+    for (double &y : scaled.y) y *= unit;
+    Column replicates = Estimate(scaled).Replicates();
+    for (double &value : replicates) value /= unit;
+    EXPECT_THAT(replicates,
+                testing::Pointwise(testing::DoubleNear(1e-3), Estimate(cohort).Replicates()));
+  }
+}
+
 TEST(HardInputs, ARareFlagWithNoEventsInOneArmTakesItsLimit) {
   Cohort cohort = MakeCohort({2000, 2});
   cohort.x.push_back(
@@ -174,6 +188,7 @@ TEST(HardInputs, RowsWithNoCounterpartAreRefusedByTheirColumn) {
                                    HasSubstr("Drop")));
     cohort.x[3] = cohort.t;
   }
+  EXPECT_EQ(Estimate(cohort, {{"estimator", "crude"}}).status, PB_OK);
 }
 
 TEST(HardInputs, TwentyEventsInAMillionRowsConverge) {
