@@ -7,7 +7,7 @@
 #include "host/system/machine.h"
 #include "kernels/base/status.h"
 
-// See "Choosing the scheme" in docs/methods.md.
+// Exponential weights cover too little in small cohorts: see docs/methods.md.
 static pb_scheme choose_scheme(const pb_options *options) {
   return options->resample == PB_SCHEME_AUTO ? PB_POISSON : options->resample;
 }

@@ -203,7 +203,7 @@ pb_status pb_find_rare_rows(pb_cohort *cohort, const pb_basis *bases,
   }
   hunter *hunters = hunt_count ? new_hunters(cohort, bases, &scratch) : NULL;
   pb_status status = scratch.failed || arena->failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
-  if (status == PB_OK && hunt_count) status = sweep(cohort, hunts, hunt_count, hunters, error);
+  if (status == PB_OK && hunters) status = sweep(cohort, hunts, hunt_count, hunters, error);
   for (int64_t i = 0; status == PB_OK && i < hunt_count; i++) {
     status = pb_settle_rare_rows(hunts[i].search->rare, hunts[i].fit, arena, error);
   }

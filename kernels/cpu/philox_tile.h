@@ -17,6 +17,7 @@ typedef __m256i native;
 #define MULTIPLY_LOW_HALVES _mm256_mul_epu32
 #endif
 typedef uint64_t wide __attribute__((vector_size(sizeof(native))));
+typedef uint32_t narrow __attribute__((vector_size(sizeof(native) / 2), aligned(4), may_alias));
 enum { WIDE = sizeof(wide) / sizeof(uint64_t) };
 
 PB_INLINE wide multiply_low_halves(wide words, uint64_t factor) {
@@ -28,8 +29,8 @@ PB_INLINE void philox_tile(uint64_t seed, uint64_t unit, const uint32_t *quads, 
   uint64_t pairs[PB_TILE_QUADS][2];
 #pragma GCC unroll 4
   for (int first = 0; first < PB_TILE_QUADS; first += WIDE) {
-    wide x[4] = {(wide){0} + unit, (wide){0} + (unit >> 32), {0}, (wide){0} + purpose};
-    for (int i = 0; i < WIDE; i++) x[2][i] = quads[first + i];
+    const wide numbers = __builtin_convertvector(*(const narrow *)(quads + first), wide);
+    wide x[4] = {(wide){0} + unit, (wide){0} + (unit >> 32), numbers, (wide){0} + purpose};
 #pragma GCC unroll 10
     for (uint64_t round = 0; round < 10; round++) {
       const wide low = multiply_low_halves(x[0], PHILOX_M4x32_0);

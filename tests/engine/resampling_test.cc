@@ -24,7 +24,8 @@ TEST(Weights, WordsBecomeWeightsByInversion) {
   EXPECT_GT(pb_exponential_weight(UINT32_MAX), 0);
   double mass = std::exp(-1);
   double below = 0;
-  for (int k = 0; k < 12; mass /= ++k) {
+  for (int k = 0; k < 12; k++) {
+    mass /= std::max(k, 1);
     below += mass;
     EXPECT_EQ(pb_poisson_weight(static_cast<uint32_t>(below * 0x1p32 - 1)), k);
     EXPECT_EQ(pb_poisson_weight(static_cast<uint32_t>(below * 0x1p32 + 1)), k + 1);
