@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -74,6 +75,7 @@ def fit_scikit(solver: str, tolerance: float, x: Array, y: Array, w: Array, star
 
 def scikit(path: str, workload: Workload) -> Timing:
     """Tries each precision and solver at its loosest tolerance that is accurate enough."""
+    warnings.simplefilter("ignore")  # of solvers that struggle; their accuracy is checked below
     exact, reference = partial(fit_scikit, "newton-cholesky", 1e-9), Cohort(path, workload, "f8")
     ones = np.ones(workload.rows)
     starts = reference.estimate(exact, ones, [None] * 3)[1]

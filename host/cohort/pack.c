@@ -60,37 +60,39 @@ PB_CLONED static int64_t survey_column(const double *values, const int32_t *used
   return non_zeros;
 }
 
+static void plan_panel(pb_packer *packer, int matrix, const int32_t *used) {
+  const pb_design_rows *rows = packer->rows;
+  pb_panel *panel = &packer->header.panels[matrix];
+  bool *is_dense = packer->is_dense[matrix];
+  *panel = (pb_panel){.narrow = 1};
+  int64_t entries = 0;
+  for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
+    const int64_t non_zeros =
+        survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
+    is_dense[column] = column == 0 || non_zeros * PB_SPARSE_COST > pb_block_rows(&packer->header);
+    panel->dense_count += is_dense[column];
+    entries += is_dense[column] ? 0 : non_zeros;
+  }
+  reserve_panel(&packer->header, panel, entries);
+}
+
 int64_t pb_plan_block(pb_packer *packer, const pb_design_rows *rows) {
-  const pb_design *design = packer->design;
-  pb_block header = {.index = rows->first_row / PB_BLOCK_ROWS};
+  pb_block *header = &packer->header;
+  packer->rows = rows;
+  header->index = rows->first_row / PB_BLOCK_ROWS;
   int64_t count = 0;
   for (int arm = 0; arm < PB_ARMS; arm++) {
     for (int64_t i = 0; i < rows->count; i++) {
       if (rows->arm[i] == arm) packer->order[count++] = (uint16_t)i;
     }
-    header.arm_start[arm + 1] = count;
+    header->arm_start[arm + 1] = count;
   }
-  reserve_rows(&header, design);
-
+  reserve_rows(header, packer->design);
   int32_t used[PB_BLOCK_ROWS];
   for (int64_t i = 0; i < rows->count; i++) used[i] = rows->arm[i] != PB_ROW_DROPPED;
-  for (int matrix = 0; matrix < design->matrix_count; matrix++) {
-    pb_panel *panel = &header.panels[matrix];
-    panel->narrow = 1;
-    int64_t entries = 0;
-    for (int64_t column = 0; column < design->matrices[matrix].column_count; column++) {
-      const int64_t non_zeros =
-          survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
-      const bool is_dense = column == 0 || non_zeros * PB_SPARSE_COST > count;
-      packer->is_dense[matrix][column] = is_dense;
-      panel->dense_count += is_dense;
-      entries += is_dense ? 0 : non_zeros;
-    }
-    reserve_panel(&header, panel, entries);
-  }
-  packer->rows = rows;
-  packer->header = header;
-  return header.bytes;
+  for (int matrix = 0; matrix < packer->design->matrix_count; matrix++)
+    plan_panel(packer, matrix, used);
+  return header->bytes;
 }
 
 static void gather(const pb_packer *packer, const double *from, bool narrow, void *array,

@@ -102,7 +102,7 @@ pb_status pb_plan_budget(const pb_design *design, const pb_options *options, int
   const int64_t models = options->replicates ? 2 * design->outcome_count + 1 : 0;
   const int64_t rare_entries = models * pb_rare_entry_limit(design->rows, widest(design));
   const int64_t rare_bytes = pb_min(rare_entries * 32, spare / 8);
-  const int64_t wanted = wave_replicates * (replicate_bytes + rare_entries / 4);
+  const int64_t wanted = wave_replicates * replicate_bytes + pb_min(rare_entries * 64, spare / 16);
   budget->wave_bytes = pb_max(least_wave, pb_min(wanted, least_wave + spare / 2));
   const int64_t working = fixed + rare_bytes + budget->wave_bytes;
   budget->keep_bytes = cap - working;

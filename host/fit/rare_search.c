@@ -8,6 +8,9 @@
 // A row's predictor has a variance of about z' H^-1 z between replicates. It sways if that is this
 // much above 1.5 times the mean.
 static const double SWAY = 0.1;
+// A flag with k events has a coefficient of variance about 1 / k, and separates in a replicate with
+// probability e^-k. Past this variance all its rows sway, however large the mean is.
+static const double FLAG_VARIANCE = 0.1;
 // A direction with k rows gives them leverages z' G^-1 z of about 1 / k, and loses them all with
 // probability e^-k. In a small fit, where every leverage is large, the second limit applies.
 static const double LEVERAGE = 0.04;
@@ -31,13 +34,15 @@ typedef struct hunter {
   double measures[MEASURES][PB_BLOCK_ROWS];
 } hunter;
 
-// The rows' squared numbers of non-zeros may add up to this: about the cost of one pass.
-static double work_limit(int64_t table_rows) {
-  return fmin(4e6 + 32.0 * (double)table_rows, 64e6);
+// The rows' squared numbers of non-zeros may add up to this: about the cost of one pass, and of a
+// few of the factorisations that they bring anyway.
+static double work_limit(int64_t table_rows, int64_t columns) {
+  return fmin(4e6 + 32.0 * (double)table_rows, 64e6) + pow((double)columns, 3) / 8;
 }
 
 int64_t pb_rare_entry_limit(int64_t table_rows, int64_t columns) {
-  return pb_min(table_rows * columns, pb_min(200000 + table_rows, 1000000)) + columns;
+  const int64_t wanted = pb_min(200000 + table_rows, 1000000) + 2 * columns * columns;
+  return pb_min(table_rows * columns, wanted) + columns;
 }
 
 // Gershgorin's bound on z' form z, over rows of that squared length.
@@ -56,12 +61,18 @@ static double largest_measure(const hunt *self, const double *form) {
   return largest * self->search->squared_length;
 }
 
-static double *make_form(const hunt *self, const pb_factor *factor, double threshold,
-                         pb_arena *arena) {
-  double *form = PB_NEW(arena, double, factor->size * factor->size);
+static double *make_form(const hunt *self, int measure, double threshold, pb_arena *arena) {
+  const pb_factor *factor = measure == SWAYS ? &self->fit->hessian : &self->fit->gram;
+  const double *inverse_squares = self->fit->basis->inverse_squares;
+  const int64_t size = factor->size;
+  double *form = PB_NEW(arena, double, size *size);
   if (!form) return NULL;
   pb_factor_inverse(factor, form);
-  for (int64_t i = 0; i < factor->size * factor->size; i++) form[i] /= threshold;
+  for (int64_t j = 0; measure == SWAYS && j < size; j++) {
+    const bool is_flag_sized = inverse_squares[j] > PB_SPARSE_COST * inverse_squares[0];
+    if (is_flag_sized && form[j * size + j] > FLAG_VARIANCE) form[j * size + j] += threshold;
+  }
+  for (int64_t i = 0; i < size * size; i++) form[i] /= threshold;
   return largest_measure(self, form) > 1 ? form : NULL;
 }
 
@@ -75,15 +86,15 @@ static bool start_hunt(hunt *self, const pb_rare_search *search, const pb_cohort
                  cohort->design->matrix_of[pb_use_of(search->model)],
                  .cutoff = 1,
                  .entry_limit = pb_rare_entry_limit(table_rows, fit->basis->columns),
-                 .work_limit = work_limit(table_rows)};
+                 .work_limit = work_limit(table_rows, fit->basis->columns)};
   if (fit->hessian.rank > 0 && !fit->hessian.skipped[0]) {
     const double mean_variance = (double)fit->hessian.rank / fit->hessian.pivots[0];
-    self->forms[SWAYS] = make_form(self, &fit->hessian, SWAY + 1.5 * mean_variance, scratch);
+    self->forms[SWAYS] = make_form(self, SWAYS, SWAY + 1.5 * mean_variance, scratch);
   }
   if (rows_vanish) {
     const double threshold =
         fmin(fmax(LEVERAGE, (double)fit->gram.rank / fit->weight), MOST_LEVERAGE);
-    self->forms[SUPPORTS] = make_form(self, &fit->gram, threshold, scratch);
+    self->forms[SUPPORTS] = make_form(self, SUPPORTS, threshold, scratch);
   }
   if (!self->forms[SWAYS] && !self->forms[SUPPORTS]) return false;
   const int64_t most_rows = pb_min(table_rows, self->entry_limit / 4) + 1;

@@ -144,6 +144,15 @@ TEST_P(Accuracy, OneTreatedRowInFiveHundred) {
   Check(MakeCohort(shape), 8);
 }
 
+// With so few events for each column, every row's predictor varies, and flags must still stand out.
+TEST(Convergence, FlagsThatSeparateInReplicatesNeedNoExactRefits) {
+  Shape shape = {30000, 2, Prevalences(0.001, 0.1, 150)};
+  shape.event_log_odds = -3.2;
+  const Outcome run = Estimate(MakeCohort(shape), {{"replicates", "40"}});
+  EXPECT_EQ(run.result->bootstrap.refitted_exactly, 0);
+  EXPECT_LT(run.result->bootstrap.mean_passes, 9);
+}
+
 INSTANTIATE_TEST_SUITE_P(Backends, Accuracy,
                          testing::Values(Target{"Cpu", Target::CPU},
                                          Target{"Emulator", Target::EMULATOR},
