@@ -10,6 +10,7 @@ static const double WORTH_A_GPU = 2e11;
 
 bool pb_wants_gpu(const pb_design *design, const pb_options *options) {
   if (options->device != PB_DEVICE_AUTO) return options->device == PB_DEVICE_CUDA;
+  if (options->memory > 0 && options->memory < 2 * PB_CUDA_HOST_BYTES) return false;
   const double columns = (double)design->matrices[0].column_count;
   const double work = (double)design->rows * (double)design->outcome_count * (columns + 30) *
                       ((double)options->replicates + 4 * columns);

@@ -37,7 +37,10 @@ static inline const pb_opened *pb_cohort_runner(const pb_cohort *cohort) {
   return cohort->gpu.device ? &cohort->gpu : &cohort->cpu;
 }
 
-// --device cuda, or --device auto with a job that is large enough.
+// The host memory that the CUDA libraries may take for themselves.
+#define PB_CUDA_HOST_BYTES (INT64_C(1) << 30)
+
+// --device cuda, or --device auto with a job that is large enough and memory for CUDA.
 bool pb_wants_gpu(const pb_design *design, const pb_options *options);
 
 // Opens the device while it reads the table. `cuda` is the back end for --device cuda, or NULL to

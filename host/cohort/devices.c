@@ -8,6 +8,10 @@
 
 pb_status pb_load_cuda(const pb_backend **backend, pb_error *error) {
 #ifdef PB_WITH_CUDA
+  // cuBLAS takes hundreds of megabytes as it loads, which a machine with no driver is spared.
+  if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
+    return PB_FAIL(error, PB_NO_RESOURCE, "no NVIDIA driver was found for CUDA (%s)", dlerror());
+  }
   void *module = dlopen("$ORIGIN/libparibus-cuda.so", RTLD_NOW | RTLD_LOCAL);
   void *symbol = module ? dlsym(module, PB_CUDA_ENTRY) : NULL;
   if (!symbol) {

@@ -104,7 +104,9 @@ pb_status pb_plan_budget(const pb_design *design, const pb_options *options, int
   const int64_t rare_bytes = pb_min(rare_entries * 32, spare / 8);
   const int64_t wanted = wave_replicates * replicate_bytes + pb_min(rare_entries * 64, spare / 16);
   budget->wave_bytes = pb_max(least_wave, pb_min(wanted, least_wave + spare / 2));
-  const int64_t working = fixed + rare_bytes + budget->wave_bytes;
+  const int64_t staging = 2 * budget->batch_blocks * pb_largest_block_bytes(design);
+  const int64_t cuda_bytes = pb_wants_gpu(design, options) ? PB_CUDA_HOST_BYTES + staging : 0;
+  const int64_t working = pb_min(cap, fixed + rare_bytes + budget->wave_bytes + cuda_bytes);
   budget->keep_bytes = cap - working;
   announce(design, options, cap, working, budget);
   return PB_OK;
