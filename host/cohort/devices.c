@@ -1,10 +1,28 @@
 #include "host/cohort/devices.h"
 
 #include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 
 #include "host/system/machine.h"
 #include "kernels/base/status.h"
+
+#ifdef PB_WITH_CUDA
+// Not through $ORIGIN, which under a profiler that wraps dlopen is the profiler's folder.
+static void *open_module(void) {
+  static const char name[] = "libparibus-cuda.so";
+  Dl_info unused;
+  struct link_map *self = NULL;
+  char own_path[PATH_MAX];
+  char path[PATH_MAX + sizeof name];
+  if (!dladdr1(name, &unused, (void **)&self, RTLD_DL_LINKMAP)) return NULL;
+  if (!realpath(self->l_name[0] ? self->l_name : "/proc/self/exe", own_path)) return NULL;
+  (void)snprintf(path, sizeof path, "%s/%s", dirname(own_path), name);
+  return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+#endif
 
 pb_status pb_load_cuda(const pb_backend **backend, pb_error *error) {
 #ifdef PB_WITH_CUDA
@@ -12,7 +30,7 @@ pb_status pb_load_cuda(const pb_backend **backend, pb_error *error) {
   if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
     return PB_FAIL(error, PB_NO_RESOURCE, "no NVIDIA driver was found for CUDA (%s)", dlerror());
   }
-  void *module = dlopen("$ORIGIN/libparibus-cuda.so", RTLD_NOW | RTLD_LOCAL);
+  void *module = open_module();
   void *symbol = module ? dlsym(module, PB_CUDA_ENTRY) : NULL;
   if (!symbol) {
     return PB_FAIL(error, PB_NO_RESOURCE,
