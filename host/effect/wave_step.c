@@ -60,15 +60,11 @@ void pb_finish_trial(const pb_wave *wave, int64_t replicate, int64_t study, cons
   }
 }
 
-static bool is_listed_before(const pb_trial *trial, int model) {
-  return model > PB_OUTCOME_MODEL && trial->refits[model] == trial->refits[model - 1];
-}
-
 static double total_doubt(const pb_study *study, const pb_trial *trial, const pb_sums *sums) {
   double doubt = 0;
   for (int model = 0; model < PB_JOB_MODELS; model++) {
-    if (!trial->refits[model] || is_listed_before(trial, model)) continue;
     bool matters = model == PB_PROPENSITY_MODEL;
+    if (!trial->refits[model] || (!matters && !pb_case_owns(study->full, model))) continue;
     for (int arm = 0; arm < PB_ARMS; arm++) {
       matters |= pb_case_fits_arm(study->full, model, arm) &&
                  !pb_arm_is_unanimous(study->full->family, arm, sums);
@@ -80,12 +76,12 @@ static double total_doubt(const pb_study *study, const pb_trial *trial, const pb
 
 // Adds the linear correction for the steps that are left, and tells whether it is small.
 static bool correct(const pb_study *study, const pb_trial *trial, pb_sums *sums) {
-  const double *steps[PB_JOB_MODELS];
-  for (int model = 0; model < PB_JOB_MODELS; model++)
-    steps[model] = trial->refits[model] ? trial->refits[model]->step : NULL;
+  const double *steps[PB_JOB_MODELS] = {0};
   double misfit = 0;
   for (int model = 0; model < PB_JOB_MODELS; model++) {
-    if (trial->refits[model]) misfit = fmax(misfit, trial->refits[model]->misfit);
+    if (!trial->refits[model]) continue;
+    steps[model] = trial->refits[model]->step;
+    misfit = fmax(misfit, trial->refits[model]->misfit);
   }
   const double limit = fmin(MOST_CORRECTION, PB_MOST_DOUBT / misfit);
   pb_sums before = *sums;
