@@ -8,6 +8,9 @@
 typedef struct pb_matrix {
   int64_t column_count;
   const char *const *names;  // as R would name them
+  // [column_count], or NULL for just the intercept: the columns that --penalty spares. They also
+  // include a pooled model's treatment, and what --unpenalised names.
+  const bool *is_spared;
 } pb_matrix;
 
 typedef struct pb_outcome {

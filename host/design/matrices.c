@@ -125,7 +125,7 @@ static int keep(const builder *b, pb_design *design) {
       return m;
     }
   }
-  design->matrices[design->matrix_count] = (pb_matrix){b->count, b->names};
+  design->matrices[design->matrix_count] = (pb_matrix){b->count, b->names, NULL};
   vectors[design->matrix_count] = b->vectors;
   return design->matrix_count++;
 }

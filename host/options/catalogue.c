@@ -94,6 +94,12 @@ const pb_option pb_catalogue[] = {
       "per-arm, or pooled: one model with the treatment as a term"},
      FIELD(CHOICE, outcome_model),
      .choices = outcome_models},
+    {{"penalty", "LAMBDA", "0", models, BOTH,
+      "an L1 penalty on standardised columns, as in glmnet; cv gives each model the one of least "
+      "held-out loss"},
+     FIELD(PENALTY, penalty)},
+    {{"unpenalised", "TERMS", NULL, models, BOTH, "those of the models' terms that it spares"},
+     FIELD(TEXT, unpenalised)},
 
     {{"propensity-link", "NAME", "logit", scores, BOTH, "logit or probit"},
      FIELD(CHOICE, link),
@@ -267,7 +273,7 @@ const pb_option pb_catalogue[] = {
 };
 
 const int64_t pb_catalogue_size = sizeof pb_catalogue / sizeof *pb_catalogue;
-_Static_assert(sizeof pb_catalogue / sizeof *pb_catalogue <= 64, "`given` has a bit for each");
+_Static_assert(sizeof pb_catalogue / sizeof *pb_catalogue <= PB_MOST_OPTIONS, "see `given`");
 
 const pb_option_info *pb_option_at(int64_t index) {
   return index >= 0 && index < pb_catalogue_size ? &pb_catalogue[index].info : NULL;

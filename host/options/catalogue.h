@@ -14,6 +14,7 @@ typedef enum pb_option_type {
   PB_OPTION_SHARE,       // double, between 0 and 1
   PB_OPTION_MARGIN,      // double, from 0 to under a half
   PB_OPTION_LIMIT,       // double, from 0 to `most`
+  PB_OPTION_PENALTY,     // double, from 0, or PB_PENALTY_CV
   PB_OPTION_BYTES,       // int64_t
   PB_OPTION_ESTIMATORS,  // `estimators` and `estimator_count`
   PB_OPTION_DEVICE,      // `device` and `gpus`

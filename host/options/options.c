@@ -1,6 +1,7 @@
 // Making, copying, resolving and reading back a set of options.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "host/options/catalogue.h"
 #include "kernels/base/status.h"
@@ -23,7 +24,7 @@ pb_options *pb_options_new(void) {
       return NULL;
     }
   }
-  if (options) options->given = 0;
+  if (options) memset(options->given, 0, sizeof options->given);
   return options;
 }
 
@@ -76,7 +77,7 @@ pb_options pb_options_copy(const pb_options *options, pb_arena *arena) {
 
 bool pb_options_given(const pb_options *options, const char *name) {
   const int64_t index = pb_catalogue_find(name);
-  return index >= 0 && (options->given >> index & 1);
+  return index >= 0 && options->given[index];
 }
 
 // A design is diagnosed as it would be weighted.
@@ -88,8 +89,7 @@ static void resolve_blind(pb_options *options) {
   options->replicates = options->save_weights = options->shard = 0;
   options->checkpoint = NULL;
   for (int64_t i = 0; i < pb_catalogue_size; i++) {
-    if (!(pb_catalogue[i].info.commands & PB_COMMAND_DIAGNOSE))
-      options->given &= ~(UINT64_C(1) << i);
+    if (!(pb_catalogue[i].info.commands & PB_COMMAND_DIAGNOSE)) options->given[i] = false;
   }
 }
 
@@ -191,6 +191,9 @@ pb_setting pb_options_setting(const pb_options *options, int64_t index, pb_arena
       return integer_setting(option, *(const int64_t *)field);
     case PB_OPTION_THREADS:
       return integer_setting(option, *(const int *)field);
+    case PB_OPTION_PENALTY:
+      if (options->penalty == PB_PENALTY_CV) return text_setting("cv");
+      return (pb_setting){PB_SETTING_REAL, .real = options->penalty};
     case PB_OPTION_SHARE:
     case PB_OPTION_MARGIN:
     case PB_OPTION_LIMIT:

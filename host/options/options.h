@@ -27,6 +27,19 @@ typedef enum pb_missing_outcome { PB_OUTCOME_DROP, PB_OUTCOME_WEIGHT } pb_missin
 typedef enum pb_device_kind { PB_DEVICE_AUTO, PB_DEVICE_CPU, PB_DEVICE_CUDA } pb_device_kind;
 typedef enum pb_cohort_kind { PB_COHORT_DENSE, PB_COHORT_EHR } pb_cohort_kind;
 
+typedef enum pb_learner_kind {
+  PB_GLM,
+  PB_FOREST,
+  PB_BOOSTING,
+  PB_GP,
+  PB_TARNET,
+  PB_CFR,
+} pb_learner_kind;
+typedef enum pb_arm_distance { PB_MMD, PB_WASSERSTEIN } pb_arm_distance;
+
+enum { PB_MOST_OPTIONS = 96 };
+enum { PB_PENALTY_CV = -1 };
+
 enum { PB_MOST_GPUS = 64 };
 #define PB_EVERY_GPU UINT64_MAX
 
@@ -40,7 +53,7 @@ extern const char *const pb_link_names[];
 
 struct pb_options {
   pb_arena arena;
-  uint64_t given;  // a bit for each option that the user set, by pb_option_at's index
+  bool given[PB_MOST_OPTIONS];  // whether the user set each, by pb_option_at's index
 
   // Reading.
   const char *encoding;
@@ -69,6 +82,26 @@ struct pb_options {
   double clip;  // likewise
   pb_missing missing;
   pb_missing_outcome missing_outcome;
+
+  // Penalised models.
+  double penalty;  // 0: none; or PB_PENALTY_CV
+  const char *unpenalised;
+
+  // Event times, and studies of many outcomes.
+  const char *time;
+  double horizon;
+  const char *competing;
+  bool shared_propensity;
+  const char *negative_controls;
+  double max_systematic_error;
+
+  // Flexible models.
+  pb_learner_kind learner;
+  int64_t folds;
+  pb_arm_distance distance;
+  bool learn_weights;
+  bool propensity_head;
+  const char *predict;
 
   // Columns with other roles.
   const char *person_time;
@@ -141,6 +174,10 @@ pb_status pb_options_check_estimate(const pb_options *options, pb_error *error);
 // Whether the option is one of the command being run: diagnose if blind, or else estimate.
 static inline bool pb_options_take(const pb_options *options, const pb_option_info *info) {
   return info->commands & (options->is_blind ? PB_COMMAND_DIAGNOSE : PB_COMMAND_ESTIMATE);
+}
+
+static inline bool pb_is_penalised(const pb_options *options) {
+  return options->penalty != 0;
 }
 
 // Whether the user set the option, if only to its default.

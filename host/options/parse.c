@@ -98,6 +98,18 @@ static pb_status parse_limit(const pb_option *option, const char *text, double *
   return PB_OK;
 }
 
+static pb_status parse_penalty(const char *text, double *penalty, pb_error *error) {
+  const bool is_chosen = strcasecmp(text, "cv") == 0;
+  const char *rest = NULL;
+  const double value = read_number(text, &rest);
+  if (!is_chosen && (*rest != '\0' || !(value >= 0 && isfinite(value)))) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "--penalty needs cv, or a number from 0 up such as 0.001, not '%.100s'", text);
+  }
+  *penalty = is_chosen ? PB_PENALTY_CV : value + 0.0;
+  return PB_OK;
+}
+
 // K, M, G and T are powers of 1024, as in Slurm, with or without B or iB.
 static pb_status parse_bytes(const pb_option *option, const char *text, int64_t *bytes,
                              pb_error *error) {
@@ -238,6 +250,8 @@ static pb_status parse(const pb_option *option, const char *text, pb_options *op
       return parse_margin(option, text, field, error);
     case PB_OPTION_LIMIT:
       return parse_limit(option, text, field, error);
+    case PB_OPTION_PENALTY:
+      return parse_penalty(text, field, error);
     case PB_OPTION_BYTES:
       return parse_bytes(option, text, field, error);
     case PB_OPTION_ESTIMATORS:
@@ -257,6 +271,6 @@ pb_status pb_options_set(pb_options *options, const char *name, const char *valu
   if (!value || !*value) return PB_FAIL(error, PB_BAD_INPUT, "--%s needs a value", name);
   if (strcmp(name, "spec") == 0) PB_TRY(pb_spec_load(options, value, error));
   PB_TRY(parse(&pb_catalogue[index], value, options, error));
-  options->given |= UINT64_C(1) << index;
+  options->given[index] = true;
   return PB_OK;
 }

@@ -29,7 +29,7 @@ static pb_status begin(pb_gathering *self, const char *path, const pb_parcel *pa
     return pb_fail_damaged(PB_SHARD, path, error);
   result->options = pb_options_copy(self->options, arena);
   result->options.shard = result->options.shard_count = 0;
-  result->options.given &= ~(UINT64_C(1) << pb_catalogue_find("shard"));
+  result->options.given[pb_catalogue_find("shard")] = false;
   result->ledger = pb_ledger_new(self->options->replicates,
                                  result->effect_count + result->difference_count, NULL, arena);
   self->first_path = path;
