@@ -1,4 +1,5 @@
-foreach(part options system team saved table design cohort fit diagnostics effect inference report)
+foreach(part options system team saved table design cohort fit learn diagnostics effect inference
+    report)
   add_subdirectory(${part})
 endforeach()
 

@@ -60,4 +60,11 @@ typedef struct pb_learner {
   void (*free)(pb_learned *model);
 } pb_learner;
 
+extern const pb_learner pb_forest_learner, pb_boosting_learner;
+extern const pb_learner pb_gp_learner;
+extern const pb_learner pb_tarnet_learner, pb_cfr_learner;
+
+// NULL for PB_GLM, which is the engine's own.
+const pb_learner *pb_learner_of(pb_learner_kind kind);
+
 #endif

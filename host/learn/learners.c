@@ -1,0 +1,9 @@
+// The table of learners.
+#include "host/learn/learner.h"
+
+const pb_learner *pb_learner_of(pb_learner_kind kind) {
+  static const pb_learner *const learners[PB_CFR + 1] = {
+      [PB_GLM] = NULL,
+  };
+  return learners[kind];
+}
