@@ -11,6 +11,12 @@ typedef struct pb_matrix {
   // [column_count], or NULL for just the intercept: the columns that --penalty spares. They also
   // include a pooled model's treatment, and what --unpenalised names.
   const bool *is_spared;
+  int64_t most_dense;    // no block has more dense columns
+  int64_t most_entries;  // or more sparse entries
+  // The columns that are read as non-zeros, and are sparse in every block.
+  int64_t sparse_count;
+  int64_t most_read;         // of their entries in a block
+  const int32_t *column_of;  // [the table's columns]: which of them each is, or 0; NULL for none
 } pb_matrix;
 
 typedef struct pb_outcome {
@@ -120,6 +126,9 @@ typedef struct pb_design_rows {
   const double *const *outcomes;
   const double *fields[PB_FIELDS];        // [count]; NULL unless the design has that field
   const double *const *columns[PB_USES];  // [matrix][column][count]; finite
+  // The entries of the columns that are NULL above. Each matrix takes those in its `column_of`.
+  int64_t sparse_count;
+  const pb_sparse_rows *sparse;  // [sparse_count]
 } pb_design_rows;
 
 // One thread's scratch space.

@@ -125,7 +125,9 @@ static int keep(const builder *b, pb_design *design) {
       return m;
     }
   }
-  design->matrices[design->matrix_count] = (pb_matrix){b->count, b->names, NULL};
+  design->matrices[design->matrix_count] =
+      (pb_matrix){b->count, b->names, .most_dense = b->count,
+                  .most_entries = (b->count - 1) * (pb_smaller(design->rows, PB_BLOCK_ROWS) / 4)};
   vectors[design->matrix_count] = b->vectors;
   return design->matrix_count++;
 }

@@ -25,7 +25,7 @@ typedef enum pb_outcome_model { PB_PER_ARM, PB_POOLED } pb_outcome_model;
 typedef enum pb_missing { PB_MISSING_LIMITED, PB_MISSING_DROP, PB_MISSING_INDICATOR } pb_missing;
 typedef enum pb_missing_outcome { PB_OUTCOME_DROP, PB_OUTCOME_WEIGHT } pb_missing_outcome;
 typedef enum pb_device_kind { PB_DEVICE_AUTO, PB_DEVICE_CPU, PB_DEVICE_CUDA } pb_device_kind;
-typedef enum pb_cohort_kind { PB_COHORT_DENSE, PB_COHORT_EHR } pb_cohort_kind;
+typedef enum pb_cohort_kind { PB_COHORT_DENSE, PB_COHORT_EHR, PB_COHORT_SPARSE } pb_cohort_kind;
 
 typedef enum pb_learner_kind {
   PB_GLM,
@@ -152,6 +152,13 @@ struct pb_options {
   int64_t rows;
   int64_t columns;
   pb_cohort_kind kind;
+  int64_t non_zeros;  // in a row; 0 leaves it to the number of columns
+
+  // Converting a long table of covariates into a sparse block.
+  const char *long_table;
+  const char *long_names;
+  const char *row_id;
+  const char *block;
 
   pb_progress_function *progress;
   void *progress_context;

@@ -14,6 +14,7 @@ typedef struct pb_column {
   int64_t level_count;
   const char *const *levels;       // composed UTF-8, in strcmp order
   const char *const *flag_labels;  // [2]: the file's words for a column's 0 and 1, or NULL
+  struct pb_sparse *sparse;        // the sparse block that holds it, or NULL
 } pb_column;
 
 typedef struct pb_table pb_table;
@@ -77,5 +78,16 @@ pb_status pb_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_err
 // `cells` is [the scan's columns][stride]; a missing cell is NaN.
 pb_status pb_scan_read(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
                        int64_t stride, pb_error *error);
+
+typedef struct pb_nonzero {
+  int32_t column;  // in the table
+  double value;
+} pb_nonzero;
+
+// Some rows of a sparse block. A row's columns ascend, and no value is 0.
+typedef struct pb_sparse_rows {
+  int32_t *starts;  // [rows + 1], into `entries`
+  pb_nonzero *entries;
+} pb_sparse_rows;
 
 #endif
