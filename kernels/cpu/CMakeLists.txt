@@ -1,10 +1,11 @@
 paribus_part(cpu
-  SOURCES backend.c scratch.c tile.c weigher.c
+  SOURCES backend.c multiply.c scratch.c tile.c weigher.c
   USES pb_base deps::random123 OpenMP::OpenMP_C)
 
 # See vector_kernels.h.
 function(add_instruction_set name)
-  add_library(kernels_${name} OBJECT double_pass.c float_pass.c strips.c tile_products.c weigh.c)
+  add_library(kernels_${name} OBJECT
+    double_pass.c float_pass.c multiply_panel.c strips.c tile_products.c weigh.c)
   target_compile_definitions(kernels_${name} PRIVATE PB_INSTRUCTION_SET=${name})
   target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast ${ARGN})
   target_link_libraries(kernels_${name} PRIVATE deps::random123)

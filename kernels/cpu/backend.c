@@ -177,8 +177,31 @@ static pb_status finish(pb_device *device, pb_error *error) {
   return PB_OK;
 }
 
+static pb_status multiply(pb_device *device, const pb_multiplication *product, pb_error *error) {
+  (void)error;
+  pb_multiply_on_cpu(product, device->threads, device->variant);
+  return PB_OK;
+}
+
+static pb_status make_twin(pb_device *device, void *host, int64_t bytes, void **twin,
+                           pb_error *error) {
+  (void)device, (void)bytes, (void)error;
+  *twin = host;
+  return PB_OK;
+}
+
+static pb_status copy_twin(pb_device *device, bool to_twin, void *host, void *twin, int64_t bytes,
+                           pb_error *error) {
+  (void)device, (void)to_twin, (void)host, (void)twin, (void)bytes, (void)error;
+  return PB_OK;
+}
+
+static void free_twin(pb_device *device, void *twin) {
+  (void)device, (void)twin;
+}
+
 const pb_backend *pb_cpu_backend(void) {
-  static const pb_backend backend = {describe, open_device, close_device, holds,
-                                     begin,    add,         finish};
+  static const pb_backend backend = {describe, open_device, close_device, holds,     begin,    add,
+                                     finish,   multiply,    make_twin,    copy_twin, free_twin};
   return &backend;
 }

@@ -3,6 +3,7 @@
 #ifndef PB_CPU_VECTOR_KERNELS_H
 #define PB_CPU_VECTOR_KERNELS_H
 
+#include "kernels/cpu/multiply.h"
 #include "kernels/cpu/scratch.h"
 
 // weights[count], for those units.
@@ -55,11 +56,13 @@ typedef struct pb_vector_kernels {
   pb_float_pass_function *float_pass;
   pb_combine_function *combine;
   pb_cross_function *cross;
+  pb_multiply_panel_function *multiply_panel;
 } pb_vector_kernels;
 
 #define PB_KERNELS_OF(name, set)                                                     \
   ((pb_vector_kernels){name, pb_weigh_##set, pb_double_pass_##set, pb_prepare_##set, \
-                       pb_float_pass_##set, pb_combine_##set, pb_cross_##set})
+                       pb_float_pass_##set, pb_combine_##set, pb_cross_##set,        \
+                       pb_multiply_panel_##set})
 
 // The best that the processor can run, after passing over `skipped` of them.
 static inline pb_vector_kernels pb_choose_kernels(int skipped) {

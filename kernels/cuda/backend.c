@@ -4,6 +4,7 @@
 
 #include "kernels/base/status.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/multiply.h"
 
 static pb_status find_device(int device, struct cudaDeviceProp *properties, pb_error *error) {
   int count = 0;
@@ -46,6 +47,7 @@ static void close_device(pb_device *gpu) {
   if (gpu->copy) (void)cudaStreamDestroy(gpu->copy);
   if (gpu->compute) (void)cudaStreamDestroy(gpu->compute);
   pb_arena_free(&gpu->pass_arena);
+  omp_destroy_lock(&gpu->turn);
   free(gpu->kept);
   free(gpu);
 }
@@ -74,6 +76,7 @@ static pb_status open_device(const pb_backend_request *request, pb_device **devi
   pb_device *gpu = calloc(1, sizeof *gpu);
   if (!gpu) return PB_OUT_OF_MEMORY(error);
   gpu->request = *request;
+  omp_init_lock(&gpu->turn);
   gpu->multiprocessors = properties.multiProcessorCount;
   gpu->cache_bytes = properties.l2CacheSize;
   gpu->has_tf32 = properties.major >= 8;
@@ -131,8 +134,9 @@ static pb_status finish(pb_device *gpu, pb_error *error) {
   return report(gpu, error);
 }
 
-const pb_backend *pb_cuda_backend_2(void) {
-  static const pb_backend backend = {describe, open_device, close_device, holds,
-                                     begin,    add,         finish};
+const pb_backend *pb_cuda_backend_3(void) {
+  static const pb_backend backend = {describe,     open_device,  close_device, holds,
+                                     begin,        add,          finish,       pb_multiply_on_gpu,
+                                     pb_make_twin, pb_copy_twin, pb_free_twin};
   return &backend;
 }

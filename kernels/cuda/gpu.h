@@ -3,6 +3,7 @@
 #define PB_CUDA_GPU_H
 
 #include <cublas_v2.h>
+#include <omp.h>
 
 #include "kernels/base/arena.h"
 #include "kernels/cuda/launchers.h"
@@ -25,6 +26,9 @@ typedef enum pb_buffer_name {
   PB_DRAW_COUNTS,
   PB_OFFSETS,
   PB_ROW_VALUES,
+  PB_LEFT_FACTOR,
+  PB_RIGHT_FACTOR,
+  PB_PRODUCT,
   PB_BUFFERS,
 } pb_buffer_name;
 
@@ -59,6 +63,7 @@ struct pb_device {
   cudaStream_t compute;
   cudaStream_t copy;
   cublasHandle_t blas;
+  omp_lock_t turn;  // of the threads that multiply
 
   // The first failure stays, and later calls do no work.
   pb_status status;

@@ -128,6 +128,19 @@ cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes, cuda
   return error || place_of(target, bytes) != pageable_place ? error : cudaStreamSynchronize(stream);
 }
 
+cudaError_t cudaMemcpy2DAsync(void *target, size_t target_pitch, const void *source,
+                              size_t source_pitch, size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  if (width > target_pitch || width > source_pitch) return report(cudaErrorInvalidValue);
+  cudaError_t error = cudaSuccess;
+  for (size_t row = 0; row < height && !error; row++) {
+    error = cudaMemcpyAsync(static_cast<char *>(target) + row * target_pitch,
+                            static_cast<const char *>(source) + row * source_pitch, width, kind,
+                            stream);
+  }
+  return error;
+}
+
 cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes, cudaStream_t stream) {
   const auto held = lock();
   if (bytes == 0) return cudaSuccess;

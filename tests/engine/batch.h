@@ -102,7 +102,7 @@ class Batch : public testing::Test {
     pb_result *result = nullptr;
     pb_error error = {""};
     const pb_status status = pb_estimate_with({path_.c_str(), nullptr}, options.get(),
-                                              pb_cuda_backend_2(), &result, &error);
+                                              pb_cuda_backend_3(), &result, &error);
     return Wrap(status, result, error);
   }
 

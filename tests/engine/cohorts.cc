@@ -106,7 +106,7 @@ const pb_backend *BackendFor(const Target &target) {
   if (target.kind == Target::EMULATOR) {
     emulator::settings.reverse_order = target.reverse_order;
     emulator::settings.major = target.major;
-    return pb_cuda_backend_2();
+    return pb_cuda_backend_3();
   }
   const pb_backend *backend = nullptr;
   pb_error error;
