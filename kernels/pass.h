@@ -55,6 +55,12 @@ typedef struct pb_layout {
   int64_t size;
 } pb_layout;
 
+// A learner's predictors, of two arms. Each is [the table's rows], or NULL for zeros.
+typedef struct pb_given {
+  double *score;
+  double *outcomes[2];
+} pb_given;
+
 // One outcome's part in a pass, over the rows of one subgroup.
 typedef struct pb_job {
   pb_recipe recipe;
@@ -87,6 +93,10 @@ typedef struct pb_job {
 
   pb_layout layout;  // from pb_job_layout
   double *totals;    // [arm][pb_totals_size]; the back end overwrites them
+
+  // Added to the predictors; or NULL. Such a job fits nothing, and is too light to be worth a
+  // transfer, so only the CPU's passes in double take it.
+  const pb_given *given;
 } pb_job;
 
 // A pass's first row values: for each of the first uses, the sum of inverse_squares * z^2.

@@ -66,6 +66,7 @@ typedef struct pb_analysis {
   pb_examination examination;
   pb_checkpoint checkpoint;  // zero without one
   pb_result *result;
+  struct pb_cate_run *cate;  // see host/effect/cate; NULL for the other commands
 } pb_analysis;
 
 // The first kind of study of the same outcome and subgroup.

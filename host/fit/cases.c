@@ -12,6 +12,7 @@ void pb_case_start(pb_case *self, const pb_pass *pass, const pb_bases *bases, co
                    pb_models models, const pb_case *leader, pb_arena *arena) {
   const pb_recipe *recipe = &job->recipe;
   *self = (pb_case){.job = {*recipe, job->group, job->response, job->mask, .lane = job->lane}};
+  self->job.given = job->given;
   for (int model = 0; model < PB_OUTCOME_STAGE + pass->arms; model++) {
     const int stage = pb_stage_of(model);
     const int parts = pb_parts(recipe, stage);
@@ -33,6 +34,7 @@ void pb_case_start(pb_case *self, const pb_pass *pass, const pb_bases *bases, co
 pb_job pb_case_job(const pb_case *self) {
   const pb_job *own = &self->job;
   pb_job job = {own->recipe, own->group, own->response, own->mask, .lane = own->lane};
+  job.given = own->given;
   for (int model = 0; model < PB_JOB_MODELS; model++)
     job.coefficients[model] = self->fits[model] ? self->fits[model]->coefficients : NULL;
   return job;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "host/options/options.h"
+#include "host/options/catalogue.h"
 #include "kernels/base/status.h"
 
 // ---- Combinations ----
@@ -97,6 +97,62 @@ static pb_status check_combinations(const pb_options *o, pb_error *error) {
   return refuse_first(clashes, sizeof clashes / sizeof *clashes, error);
 }
 
+// ---- Flexible models ----
+
+#define NOT_LEARNED(option, why) \
+  option " does not suit a flexible --learner, " why "; leave one of them out"
+
+static pb_status check_learner(const pb_options *o, pb_error *error) {
+  if (!pb_is_learned(o)) {
+    if (o->is_cate || !pb_options_given(o, "folds")) return PB_OK;
+    return PB_FAIL(error, PB_BAD_INPUT, "--folds does nothing without a flexible --learner");
+  }
+  const bool has_models =
+      pb_options_need_outcome_model(o) || (pb_options_need_propensity(o) && !o->propensity);
+  const clash clashes[] = {
+      {pb_is_penalised(o), NOT_LEARNED("--penalty", "which limits its own fit")},
+      {o->time, NOT_LEARNED("--time", "which does not model event times")},
+      {o->instrument, NOT_LEARNED("--instrument", "which compares the treatment's arms")},
+      {o->family == PB_COUNTS,
+       NOT_LEARNED("--family poisson, or --person-time,", "which does not model rates")},
+      {o->missing_outcome == PB_OUTCOME_WEIGHT,
+       NOT_LEARNED("--missing-outcome weight", "which has no censoring model")},
+      {o->outcome_model == PB_POOLED,
+       NOT_LEARNED("--outcome-model pooled", "which decides what the arms share")},
+      {o->link == PB_PROBIT, NOT_LEARNED("--propensity-link probit", "which has no link")},
+      {o->shared_propensity,
+       NOT_LEARNED("--shared-propensity", "which fits each outcome's own rows")},
+      {pb_options_choose(o, PB_IPWRA),
+       NOT_LEARNED("--estimator ipwra", "whose doubly robust estimator is aipw")},
+      {o->shard, NOT_LEARNED("--shard", "which has no replicates to share out")},
+      {o->checkpoint, NOT_LEARNED("--checkpoint", "which has no replicates to save")},
+      {o->replicates > 0,
+       "a flexible --learner is not refitted in a bootstrap, and its interval comes from the "
+       "influence values; leave --replicates out, or give 0"},
+      {o->team.size > 1 || __builtin_popcountll(o->gpus) > 1,
+       "a flexible --learner runs in one process, on at most one GPU; use paribus in place of "
+       "paribus-mpi, and name one device"},
+      {!has_models,
+       "--learner does nothing, since no estimator chosen fits a model; add aipw to "
+       "--estimator, or leave --learner out"},
+  };
+  return refuse_first(clashes, sizeof clashes / sizeof *clashes, error);
+}
+
+// A spec, or a caller of the library, can set options that the command does not offer.
+static pb_status check_cate(const pb_options *options, pb_error *error) {
+  for (int64_t i = 0; i < pb_catalogue_size; i++) {
+    const pb_option *option = &pb_catalogue[i];
+    const bool is_foreign =
+        option->info.commands & PB_COMMAND_ESTIMATE && !pb_options_take(options, &option->info);
+    if (!is_foreign || !options->given[i] || option->type == PB_OPTION_ESTIMATORS) continue;
+    return PB_FAIL(error, PB_BAD_INPUT, "--%s is not an option of cate; leave it out",
+                   option->info.name);
+  }
+  if (options->team.size <= 1 && __builtin_popcountll(options->gpus) <= 1) return PB_OK;
+  return PB_FAIL(error, PB_BAD_INPUT, "cate runs in one process, on at most one GPU");
+}
+
 // ---- What is lacking ----
 
 static pb_status check_roles(const pb_options *options, pb_error *error) {
@@ -186,6 +242,8 @@ static pb_status check_batch(const pb_options *o, pb_error *error) {
 
 pb_status pb_options_check_estimate(const pb_options *options, pb_error *error) {
   PB_TRY(check_roles(options, error));
+  if (options->is_cate) PB_TRY(check_cate(options, error));
+  PB_TRY(check_learner(options, error));
   if (!options->is_blind) PB_TRY(check_estimators(options, error));
   PB_TRY(check_combinations(options, error));
   PB_TRY(check_terms(options, error));

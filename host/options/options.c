@@ -94,6 +94,12 @@ static void resolve_blind(pb_options *options) {
 }
 
 void pb_options_resolve(pb_options *options) {
+  if (pb_is_learned(options) && !pb_options_given(options, "replicates")) options->replicates = 0;
+  if (pb_is_learned(options) && options->device == PB_DEVICE_AUTO) options->device = PB_DEVICE_CPU;
+  if (options->is_cate) {
+    options->estimators[0] = PB_AIPW;
+    options->estimator_count = 1;
+  }
   if (options->is_blind) {
     resolve_blind(options);
     return;

@@ -39,6 +39,7 @@ typedef enum pb_arm_distance { PB_MMD, PB_WASSERSTEIN } pb_arm_distance;
 
 enum { PB_MOST_OPTIONS = 96 };
 enum { PB_PENALTY_CV = -1 };
+enum { PB_MOST_FOLDS = 20 };
 
 enum { PB_MOST_GPUS = 64 };
 #define PB_EVERY_GPU UINT64_MAX
@@ -50,6 +51,7 @@ extern const char *const pb_interval_names[];
 extern const char *const pb_scheme_names[];
 extern const char *const pb_family_names[];
 extern const char *const pb_link_names[];
+extern const char *const pb_learner_names[];
 
 struct pb_options {
   pb_arena arena;
@@ -102,6 +104,7 @@ struct pb_options {
   bool learn_weights;
   bool propensity_head;
   const char *predict;
+  bool is_cate;  // this is cate, which also predicts each row's effect; no option sets it
 
   // Columns with other roles.
   const char *person_time;
@@ -178,13 +181,19 @@ void pb_options_resolve(pb_options *options);
 // Refuses an estimate with a role missing, or with settings that contradict each other.
 pb_status pb_options_check_estimate(const pb_options *options, pb_error *error);
 
-// Whether the option is one of the command being run: diagnose if blind, or else estimate.
+// Whether the option is one of the command being run: cate, diagnose or estimate.
 static inline bool pb_options_take(const pb_options *options, const pb_option_info *info) {
+  if (options->is_cate) return info->commands & PB_COMMAND_CATE;
   return info->commands & (options->is_blind ? PB_COMMAND_DIAGNOSE : PB_COMMAND_ESTIMATE);
 }
 
 static inline bool pb_is_penalised(const pb_options *options) {
   return options->penalty != 0;
+}
+
+// Whether the models are a flexible learner's, which are cross-fitted and never refitted.
+static inline bool pb_is_learned(const pb_options *options) {
+  return options->learner != PB_GLM;
 }
 
 // Whether the user set the option, if only to its default.

@@ -163,6 +163,10 @@ struct pb_result {
   double read_seconds;
   double fit_seconds;
   double bootstrap_seconds;
+
+  // See host/report/learning.h. No shard has either.
+  struct pb_learning *learning;        // [outcome_count], with a flexible learner; else NULL
+  struct pb_individuals *individuals;  // from cate; else NULL
 };
 
 // The counts of one outcome over its subgroups, in one arm or with PB_EVERY_ARM in all.

@@ -59,6 +59,7 @@ typedef enum pb_command {
   PB_COMMAND_SIMULATE = 1 << 3,
   PB_COMMAND_DIAGNOSE = 1 << 4,
   PB_COMMAND_MERGE = 1 << 5,
+  PB_COMMAND_CATE = 1 << 6,
 } pb_command;
 
 // What a front end needs to offer one option.
@@ -182,6 +183,20 @@ PB_API pb_status pb_check_all_outputs(const char *data, const pb_options *option
                                       const char *json_path, const char *hdf5_path,
                                       const char *report_path, pb_error *error);
 
+// ---- Effects for individuals ----
+
+// A doubly robust result that also has a prediction for each row of `data`, or of "predict".
+PB_API pb_status pb_cate(const char *data, const pb_options *options, pb_result **result,
+                         pb_error *error);
+
+// One column of those predictions: [*rows], owned by the result, with NaN for an empty cell.
+// NULL past the last column, and for any other result.
+PB_API const double *pb_result_cate_column(const pb_result *result, int64_t index,
+                                           const char **name, int64_t *rows);
+
+// Writes them as CSV, in the way of the other writers.
+PB_API pb_status pb_result_write_cate(const pb_result *result, const char *path, pb_error *error);
+
 // ---- Tables and devices ----
 
 // A table's columns, types, levels and missing counts, as text for a person.
@@ -204,6 +219,12 @@ PB_API pb_status pb_inspect_arrow(struct ArrowArrayStream *stream, const char *n
                                   const pb_options *options, char **text, pb_error *error);
 PB_API pb_status pb_convert_arrow(struct ArrowArrayStream *stream, const char *name,
                                   const char *output, const pb_options *options, pb_error *error);
+
+// As pb_cate. `others`, unless it is NULL, is the table that "predict" names. `stream` may be NULL
+// too, for the file `name`.
+PB_API pb_status pb_cate_arrow(struct ArrowArrayStream *stream, const char *name,
+                               struct ArrowArrayStream *others, const pb_options *options,
+                               pb_result **result, pb_error *error);
 
 // Writes a cohort from the options "rows", "columns", "kind" and "seed".
 // `*effect` receives its true average treatment effect.

@@ -20,6 +20,17 @@ static void load_tiles(const tile_task *task) {
   }
 }
 
+static void add_given(const tile_task *task, const pb_job *job) {
+  for (int slot = 0; slot < pb_slot_count(&job->recipe); slot++) {
+    const int arm =
+        pb_slot_predictor(task->pass, &job->recipe, task->arm, slot).model - PB_OUTCOME_STAGE;
+    const double *given = arm < 0 ? job->given->score : job->given->outcomes[arm];
+    double *predictors = task->scratch->evaluation->predictors[slot];
+    for (int i = 0; given && i < task->count; i++)
+      predictors[i] += given[pb_table_row(task->block, task->first + i)];
+  }
+}
+
 static void predict(const tile_task *task, const pb_job *job) {
   const pb_recipe *recipe = &job->recipe;
   pb_vector_f64 *predictors = task->scratch->evaluation->predictors;
@@ -30,6 +41,7 @@ static void predict(const tile_task *task, const pb_job *job) {
     pb_gather_coefficients(task->pass, job, task->arm, slot, end, tile->long_scratch);
     pb_tile_multiply(tile, tile->long_scratch, end - slot, (double *)(predictors + slot));
   }
+  if (job->given) add_given(task, job);
   if (!task->pass->has_field[PB_FIELD_SCORE] && recipe->link != PB_IDENTITY) return;
   for (int i = 0; i < task->count; i++) {
     const double offset = pb_score_offset(task->block, recipe->link, task->first + i);
