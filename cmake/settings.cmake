@@ -23,11 +23,13 @@ set(host_flags -Wall -Wextra -Wshadow -Wno-format-truncation
 if(PARIBUS_WERROR)
   list(APPEND host_flags -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
+# The tests' C++ is compiled as in any other build, so a compiler cache can supply it.
 if(PARIBUS_SANITIZE)
-  list(APPEND host_flags -fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+  set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1 -UNDEBUG)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizer_flags}>")
   add_link_options(-fsanitize=address,undefined)
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
 
 # paribus_part(name SOURCES ... USES ...) makes the static library pb_<name>.
 function(paribus_part name)

@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Scripts may run side by side, but apt and pip may not.
+in_turn() { flock scripts/common.sh "$@"; }
+
 # Installs those of the named Debian packages that are missing.
 install_packages() {
   local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
@@ -12,14 +15,19 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  in_turn "${as_root[@]}" apt-get update -qq
+  in_turn "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
 install_python_packages() {
   install_packages python3-venv
-  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install --quiet "$@"
+  in_turn sh -c '[ -x .venv/bin/pip ] || python3 -m venv .venv'
+  in_turn .venv/bin/pip install --quiet --no-compile "$@"
+}
+
+install_test_tools() {
+  install_packages chromium
+  install_python_packages pytest numpy scipy pandas pyarrow polars duckdb h5py
 }
 
 # configure FOLDER [CMAKE OPTION...]

@@ -206,11 +206,15 @@ void multiply_add_tf32(float (&d)[4], const float (&a)[4], const float (&b)[2]) 
   const Parcel *parcels = exchange_in_warp(reinterpret<Parcel>(mine), 0);
   const unsigned g = lane() / 4, t = lane() % 4;
   for (unsigned column = 0; column < 2; column++) {
+    float upper = 0, lower = 0;
+#pragma GCC unroll 4
     for (unsigned k = 0; k < 4; k++) {
       const auto left = reinterpret<Fragments>(parcels[4 * g + k]);
       const auto right = reinterpret<Fragments>(parcels[4 * (2 * t + column) + k]);
-      d[column] += settings.product_factor * (left.a[0] * right.b[0] + left.a[2] * right.b[1]);
-      d[column + 2] += settings.product_factor * (left.a[1] * right.b[0] + left.a[3] * right.b[1]);
+      upper += left.a[0] * right.b[0] + left.a[2] * right.b[1];
+      lower += left.a[1] * right.b[0] + left.a[3] * right.b[1];
     }
+    d[column] += settings.product_factor * upper;
+    d[column + 2] += settings.product_factor * lower;
   }
 }

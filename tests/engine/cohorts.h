@@ -18,6 +18,8 @@
 using Column = std::vector<double>;
 using Settings = std::map<std::string, std::string>;
 
+inline const Settings kNoBootstrap = {{"replicates", "0"}};
+
 // Its file has the columns t, y, the covariates x1, x2, ... and any `extra` ones.
 struct Cohort {
   Column t;

@@ -38,7 +38,7 @@ Column Findings(const Outcome &run) {
 const struct {
   int arms;
   Settings settings;
-} kCases[] = {
+} kExaminations[] = {
     {2, {{"outcome", "y,cost,gaps"}, {"trim", "0.15"}, {"weights", "weight"}}},
     {2, {{"outcome", "gaps"}, {"missing-outcome", "weight"}, {"cluster", "site"}}},
     {2, {{"outcome", "visits"}, {"person-time", "time"}, {"estimand", "att"}, {"clip", "0.2"}}},
@@ -56,7 +56,7 @@ const struct {
 };
 
 TEST(Diagnostics, EveryAnalysisAgreesAcrossBackEndsAndRenders) {
-  for (const auto &[arms, own] : kCases) {
+  for (const auto &[arms, own] : kExaminations) {
     SCOPED_TRACE(testing::PrintToString(own));
     const Cohort cohort = MakeStudy({900, arms});
     const char *estimators = own.count("instrument") != 0 ? "2sls,late" : "ipw,aipw";

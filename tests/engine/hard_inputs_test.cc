@@ -12,8 +12,6 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-const Settings kNoBootstrap = {{"replicates", "0"}};
-
 void ExpectReferenceMeans(const Outcome &run, const reference::Cohort &plain, double tolerance) {
   ASSERT_EQ(run.status, PB_OK) << run.message;
   const reference::Estimates exact = reference::estimate(plain);

@@ -9,8 +9,6 @@ namespace {
 
 using testing::HasSubstr;
 
-const Settings kNoBootstrap = {{"replicates", "0"}};
-
 Cohort Seeded(unsigned seed, size_t rows = 700, int arms = 2) {
   return MakeStudy({rows, arms, Study::PLAIN, seed});
 }

@@ -5,7 +5,7 @@
 
 namespace {
 
-constexpr int kSites = 30;
+constexpr int kSiteCount = 30;
 
 Column AddCovariates(const Study &study, Generator &draw, Cohort &cohort) {
   Column risk(study.rows);
@@ -48,7 +48,7 @@ void AddRoles(const Column &risk, Generator &draw, Cohort &cohort) {
       draw.Make([&](size_t i) { return 20 + 60 * draw.Uniform() + 15 * (risk[i] > 0); });
   extra["copies"] = draw.Make([&](size_t) { return 1 + DrawCount(1, draw); });
   extra["site"] = draw.Make([&](size_t) {  // the first half are twice as large
-    return static_cast<int>(1.5 * kSites * draw.Uniform()) % kSites;
+    return static_cast<int>(1.5 * kSiteCount * draw.Uniform()) % kSiteCount;
   });
   extra["group"] = draw.Make([&](size_t) { return std::floor(3 * draw.Uniform()); });
   extra["time"] = draw.Make([&](size_t) { return 100 + 500 * draw.Uniform(); });
@@ -147,7 +147,7 @@ reference::Cohort Plain(Cohort cohort, const Settings &settings, const std::stri
   const int arms = ArmCount(cohort);
   const Generator rows(cohort.rows(), 1);
   if (Setting(settings, "covariates").find("factor(site)") != std::string::npos) {
-    for (int site = 1; site < kSites; site++)
+    for (int site = 1; site < kSiteCount; site++)
       cohort.x.push_back(rows.Make([&](size_t i) { return cohort.extra["site"][i] == site; }));
   }
   cohort.t = cohort.Named(Setting(settings, "treatment", "t"));

@@ -8,7 +8,7 @@
 
 namespace {
 
-const char *const kSchemes[] = {"poisson", "exponential", "multinomial"};
+const char *const kSchemeNames[] = {"poisson", "exponential", "multinomial"};
 const char *const kEstimands[] = {"ate", "att", "atc", "ato", "atm"};
 
 Outcome SaveWeights(const Cohort &cohort, const char *scheme, int count, const Settings &roles) {
@@ -71,7 +71,7 @@ TEST(Frequencies, GiveTheExpandedFilesEstimatesAndErrors) {
 TEST(Frequencies, GiveTheExpandedFilesBootstrapInDistribution) {
   Cohort cohort = MakeStudy({200});
   for (size_t i = 0; i < cohort.rows(); i += 10) cohort.extra["copies"][i] = 70;
-  for (const char *scheme : kSchemes) {
+  for (const char *scheme : kSchemeNames) {
     const Settings settings = {
         {"outcome", "cost"}, {"estimator", "aipw"}, {"resample", scheme}, {"replicates", "2000"}};
     const Outcome run = Estimate(cohort, With({{"frequency", "copies"}}, settings));
@@ -139,7 +139,7 @@ Cohort SortedBySite(const Cohort &cohort) {
 TEST(Clusters, RowsOfOneClusterShareADrawInAnyOrder) {
   const Cohort shuffled = MakeStudy({9000});
   for (const Cohort &cohort : {shuffled, SortedBySite(shuffled)}) {
-    for (const std::string scheme : kSchemes) {
+    for (const std::string scheme : kSchemeNames) {
       const Outcome run = SaveWeights(cohort, scheme.c_str(), 20, {{"cluster", "site"}});
       double squares = 0;
       for (int b = 0; b < 20; b++) {

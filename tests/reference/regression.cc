@@ -6,14 +6,33 @@
 #include <stdexcept>
 #include <utility>
 
+#include "kernels/base/clones.h"
+
 namespace reference {
+namespace {
+
+// The tests spend most of their time in these two loops.
+
+PB_CLONED double sum_of_products(size_t rows, const double *left, const double *right) {
+  double total = 0;
+#pragma omp simd reduction(+ : total)
+  for (size_t row = 0; row < rows; row++) total += left[row] * right[row];
+  return total;
+}
+
+PB_CLONED void add_products(size_t rows, double *target, double factor, const double *source) {
+#pragma omp simd
+  for (size_t row = 0; row < rows; row++) target[row] += factor * source[row];
+}
+
+}  // namespace
 
 double sum(const Vector &values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
 double dot(const Vector &left, const Vector &right) {
-  return std::transform_reduce(left.begin(), left.end(), right.begin(), 0.0);
+  return sum_of_products(left.size(), left.data(), right.data());
 }
 
 Vector times(Vector left, const Vector &right) {
@@ -36,8 +55,7 @@ void append(Vector &target, const Vector &source) {
 }
 
 void add_multiple(Vector &target, double factor, const Vector &source) {
-  std::transform(target.begin(), target.end(), source.begin(), target.begin(),
-                 [factor](double value, double addend) { return value + factor * addend; });
+  add_products(target.size(), target.data(), factor, source.data());
 }
 
 namespace {
