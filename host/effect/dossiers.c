@@ -2,8 +2,6 @@
 #include "host/effect/analysis.h"
 #include "kernels/base/status.h"
 
-static const char *const scale_names[PB_SCALES] = {"difference", "ratio", "odds-ratio"};
-
 static pb_outcome_report *report_of(const pb_analysis *analysis, const pb_quantity *quantity) {
   return &analysis->result->outcomes[analysis->studies[quantity->study].place / analysis->kinds];
 }
@@ -46,7 +44,9 @@ static void compile_dossier(const pb_analysis *analysis, int64_t place, pb_dossi
   self->evidence = (pb_evidence){
       .scale = quantity->scale,
       .acceleration = quantity->acceleration,
-      .family = report_of(analysis, quantity)->outcome.family,
+      // Times tell much even if every row has the event, as counts do.
+      .family = pb_uses_times(quantity->scale) ? PB_COUNTS
+                                               : report_of(analysis, quantity)->outcome.family,
   };
   for (int k = 0; k <= is_gap; k++) {
     const pb_quantity *part =
@@ -69,7 +69,7 @@ static pb_effect describe(const pb_analysis *analysis, int64_t index, const char
           analysis->design->instrument ? "late" : pb_estimand_names[analysis->options->estimand],
       .treated = levels[pb_max(quantity->arm, PB_TREATED)],
       .control = levels[PB_CONTROL],
-      .scale = scale_names[quantity->scale],
+      .scale = pb_scale_name(quantity->scale),
       .estimate = pb_on_own_scale(quantity->scale,
                                   pb_quantity_value(analysis->quantities, index, analysis->means)),
       .mean_treated = has_means ? analysis->means[quantity->left] : NAN,

@@ -76,7 +76,7 @@ static void choose_models(const pb_options *options, const kind *which, pb_study
 
 static int scale_count(const pb_recipe *recipe, pb_estimator estimator) {
   if (recipe->family == PB_GAUSSIAN || estimator == PB_LATE) return 1;
-  return recipe->family == PB_COUNTS ? PB_RATIO + 1 : PB_SCALES;
+  return recipe->family == PB_COUNTS ? PB_RATIO + 1 : PB_ODDS_RATIO + 1;
 }
 
 static int64_t add_quantity(pb_analysis *analysis, pb_quantity quantity) {

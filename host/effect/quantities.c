@@ -1,10 +1,10 @@
 #include "host/effect/quantities.h"
 
 // Two arms are compared by the difference of this. An augmented risk can stray outside [0, 1],
-// and then ranks with the bound that it passed.
+// and then ranks with the bound that it passed. A hazard ratio's means are logarithms already.
 static double link(pb_scale scale, double mean, double *slope) {
   *slope = 1;
-  if (scale == PB_DIFFERENCE) return mean;
+  if (scale == PB_DIFFERENCE || pb_uses_times(scale)) return mean;
   const double risk = mean < 0 ? 0 : mean;
   *slope = 1 / risk;
   if (scale == PB_RATIO) return log(risk);

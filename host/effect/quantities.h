@@ -32,7 +32,7 @@ typedef struct pb_quantity {
 double pb_quantity_value(const pb_quantity *quantities, int64_t index, const double *means);
 
 static inline double pb_on_own_scale(pb_scale scale, double value) {
-  return scale == PB_DIFFERENCE ? value : exp(value);
+  return pb_is_ratio(scale) ? exp(value) : value;
 }
 
 // A quantity to first order: the sum of `slope` times a mean.

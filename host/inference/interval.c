@@ -96,7 +96,7 @@ static const char *why_no_ratio_of_ratios(const pb_evidence *evidence) {
 static const char *why_undefined(const inference *self) {
   const pb_evidence *evidence = self->evidence;
   const bool has_events = evidence->family == PB_BINOMIAL || evidence->family == PB_COUNTS;
-  if (has_events && evidence->scale != PB_DIFFERENCE) {
+  if (has_events && pb_is_ratio(evidence->scale)) {
     const char *why = has_means(self) ? why_no_ratio(self) : why_no_ratio_of_ratios(evidence);
     if (why) return why;
   }
@@ -128,7 +128,7 @@ static bool check_spread(const inference *self, double se) {
   const double level = has_means(self)
                            ? fmax(fabs(effect->mean_treated), fabs(effect->mean_control))
                            : fabs(effect->estimate);
-  if (!(se <= 64 * DBL_EPSILON * (self->evidence->scale == PB_DIFFERENCE ? level : 1))) return true;
+  if (!(se <= 64 * DBL_EPSILON * (pb_is_ratio(self->evidence->scale) ? 1 : level))) return true;
   explain(self,
           "There is no interval, since the estimate does not vary from sample to sample. "
           "Check that the outcome varies within the arms.");
@@ -145,7 +145,7 @@ static void few_events_interval(const inference *self) {
                          : "An arm";
   EXPLAIN(self, "%s has under 5 events%s, so both errors are too small.", side,
           counts ? "" : " or non-events");
-  if (!has_means(self)) {
+  if (!has_means(self) || pb_uses_times(evidence->scale)) {
     explain(self, "There is therefore no interval.");
     return;
   }

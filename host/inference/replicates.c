@@ -7,7 +7,7 @@
 
 double pb_working_replicate(const pb_evidence *evidence, int64_t replicate) {
   const double value = evidence->replicates[replicate * evidence->stride];
-  if (evidence->scale == PB_DIFFERENCE && isinf(value)) return NAN;
+  if (!pb_is_ratio(evidence->scale) && isinf(value)) return NAN;
   return pb_to_working_scale(evidence->scale, value);
 }
 

@@ -13,12 +13,12 @@ typedef struct pb_limits {
 
 // Ratios are worked on as logarithms.
 static inline double pb_to_working_scale(pb_scale scale, double value) {
-  return scale == PB_DIFFERENCE ? value : log(value);
+  return pb_is_ratio(scale) ? log(value) : value;
 }
 
 static inline pb_limits pb_from_working_scale(pb_scale scale, double lower, double upper) {
-  const pb_limits limits = {scale == PB_DIFFERENCE ? lower : exp(lower),
-                            scale == PB_DIFFERENCE ? upper : exp(upper)};
+  const pb_limits limits = {pb_is_ratio(scale) ? exp(lower) : lower,
+                            pb_is_ratio(scale) ? exp(upper) : upper};
   return limits;
 }
 

@@ -9,11 +9,11 @@ enum { RATIO_DECIMALS = 3 };
 // ---- Cells ----
 
 // Three digits of the smallest error that is more than rounding, or else of the means.
-int pb_run_decimals(pb_effect_run run, int64_t scale) {
-  if (scale != PB_DIFFERENCE) return RATIO_DECIMALS;
+int pb_run_decimals(pb_effect_run run, int64_t place) {
+  if (pb_is_ratio(pb_run_scale(run, place))) return RATIO_DECIMALS;
   double error = INFINITY;
   double size = 0;
-  for (int64_t i = 0; i < run.count; i += run.scales) {
+  for (int64_t i = place; i < run.count; i += run.scales) {
     const pb_effect *effect = &run.first[i];
     const double mean = fmax(fabs(effect->mean_treated), fabs(effect->mean_control));
     size = fmax(size, isnan(mean) ? fabs(effect->estimate) : mean);
@@ -64,7 +64,9 @@ typedef struct table {
   pb_footnotes footnotes;
 } table;
 
-static const char *scale_heading(const table *self, int64_t scale) {
+static const char *scale_heading(const table *self, pb_scale scale) {
+  if (scale == PB_RMST_DIFFERENCE) return self->has_means ? "difference" : "RMST difference";
+  if (scale == PB_HAZARD_RATIO) return self->run.first->versus ? "ratio of HRs" : "hazard ratio";
   if (scale == PB_DIFFERENCE) {
     return self->run.first->versus || self->run.first->treated ? "difference" : "per unit";
   }
@@ -75,7 +77,7 @@ static const char *scale_heading(const table *self, int64_t scale) {
   return self->family == PB_COUNTS ? "rate ratio" : "risk ratio";
 }
 
-static void add_heading(table *self, int64_t scale) {
+static void add_heading(table *self, pb_scale scale) {
   const pb_result *result = self->page->result;
   const char **row = self->rows[self->row_count++];
   row[ESTIMATE] = scale_heading(self, scale);
@@ -83,10 +85,11 @@ static void add_heading(table *self, int64_t scale) {
   if (self->simultaneous) row[SIMULTANEOUS] = "simultaneous";
   if (result->bootstrap.replicates > 0) row[SE] = "se boot";
   row[SANDWICH] = "se sandwich";
-  if (scale != PB_DIFFERENCE) {
+  if (self->has_means && scale == PB_RMST_DIFFERENCE) row[ESTIMATOR] = "RMST";
+  if (pb_is_ratio(scale)) {
     row[MARK] = "(log)";
   } else if (self->has_means && self->has_arms) {
-    row[TREATED] = pb_phrase_mean(self->family, false);
+    row[TREATED] = scale == PB_DIFFERENCE ? pb_phrase_mean(self->family, false) : "mean";
   } else if (self->has_means) {
     row[TREATED] = "treated";
     row[CONTROL] = "control";
@@ -100,9 +103,9 @@ static void add_control(table *self, const pb_effect *effect, int decimals) {
   row[TREATED] = pb_page_number(self->page, effect->mean_control, decimals);
 }
 
-static void add_effect(table *self, const pb_effect *effect, int64_t scale, int decimals) {
+static void add_effect(table *self, const pb_effect *effect, pb_scale scale, int decimals) {
   const pb_page *page = self->page;
-  const bool means = self->has_means && scale == PB_DIFFERENCE;
+  const bool means = self->has_means && !pb_is_ratio(scale);
   const bool opens = pb_same_text(effect->treated, self->run.first->treated);
   if (opens && means && self->has_arms) add_control(self, effect, decimals);
   const char **row = self->rows[self->row_count++];
@@ -142,12 +145,12 @@ void pb_write_effects(const pb_page *page, pb_effect_run run, pb_family family) 
       .footnotes.texts = PB_NEW(page->arena, const char *, run.count),
   };
   if (!self.rows || !self.footnotes.texts) return;
-  for (int64_t scale = 0; scale < run.scales; scale++) {
-    const int decimals = pb_run_decimals(run, scale);
-    self.row_count += scale > 0;
-    add_heading(&self, scale);
-    for (int64_t i = scale; i < run.count; i += run.scales) {
-      add_effect(&self, &run.first[i], scale, decimals);
+  for (int64_t place = 0; place < run.scales; place++) {
+    const int decimals = pb_run_decimals(run, place);
+    self.row_count += place > 0;
+    add_heading(&self, pb_run_scale(run, place));
+    for (int64_t i = place; i < run.count; i += run.scales) {
+      add_effect(&self, &run.first[i], pb_run_scale(run, place), decimals);
     }
   }
   pb_write_grid(page->out, self.rows, self.row_count, ARM + 1);
@@ -169,9 +172,9 @@ static void fill_contrast(const pb_page *page, pb_grid_row row, pb_effect_run ru
   }
   if (effect->subgroup) row[SUBGROUP_LABEL] = pb_page_label(page, effect->subgroup);
   if (result->arm_count > 2) row[ARM_LABEL] = pb_page_label(page, effect->treated);
-  for (int64_t scale = 0; scale < run.scales; scale++) {
-    row[FIRST_SCALE + scale] =
-        simultaneous_limits(page, effect + scale, pb_run_decimals(run, scale));
+  for (int64_t place = 0; place < run.scales; place++) {
+    row[FIRST_SCALE + pb_run_scale(run, place)] =
+        simultaneous_limits(page, effect + place, pb_run_decimals(run, place));
   }
 }
 
@@ -209,6 +212,8 @@ void pb_write_simultaneous_limits(const pb_page *page) {
       [FIRST_SCALE + PB_DIFFERENCE] = result->effects->treated ? "difference" : "per unit",
       [FIRST_SCALE + PB_RATIO] = "ratio",
       [FIRST_SCALE + PB_ODDS_RATIO] = "odds ratio",
+      [FIRST_SCALE + PB_RMST_DIFFERENCE] = "RMST difference",
+      [FIRST_SCALE + PB_HAZARD_RATIO] = "hazard ratio",
   };
   for (int64_t i = 1; i < count; i++) {
     for (int column = 0; column < FIRST_SCALE + PB_SCALES; column++) {

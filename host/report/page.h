@@ -54,8 +54,13 @@ typedef struct pb_effect_run {
 // The run that starts at `effects`, of which `left` remain.
 pb_effect_run pb_effect_run_at(const pb_effect *effects, int64_t left);
 
-// The decimals that suit a run's effects on one scale.
-int pb_run_decimals(pb_effect_run run, int64_t scale);
+// The scale in that place of the run. A difference is first, and a ratio second.
+static inline pb_scale pb_run_scale(pb_effect_run run, int64_t place) {
+  return pb_scale_named(run.first[place].scale);
+}
+
+// The decimals that suit a run's effects on that scale.
+int pb_run_decimals(pb_effect_run run, int64_t place);
 
 // "2.5 to 4.4", for any limits of an effect.
 const char *pb_limit_words(const pb_page *page, const pb_effect *effect, double lower, double upper,

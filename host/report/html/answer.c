@@ -23,6 +23,9 @@ const char *pb_estimator_title(const char *estimator) {
 
 const char *pb_scale_words(const pb_page *page, pb_family family, int64_t scale) {
   if (scale == PB_ODDS_RATIO) return "odds ratio";
+  if (scale == PB_RMST_DIFFERENCE) return "event-free time (RMST) difference";
+  if (scale == PB_HAZARD_RATIO)
+    return page->result->options.competing ? "cause-specific hazard ratio" : "hazard ratio";
   return PB_PHRASE(page->arena, "%s %s", pb_phrase_mean(family, false),
                    scale == PB_RATIO ? "ratio" : "difference");
 }

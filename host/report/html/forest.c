@@ -20,19 +20,20 @@ static bool is_drawn(const forest *self, const pb_effect *effect) {
          pb_same_text(effect->estimator, pb_lead_estimator(result));
 }
 
-static const char *scale_title(const forest *self, int64_t scale) {
+static const char *scale_title(const forest *self, pb_scale scale) {
   const pb_page *page = self->page;
   const char *words = pb_scale_words(page, self->outcome->family, scale);
   if (self->all.first->versus)
-    return PB_PHRASE(page->arena, "%s %ss", scale == PB_DIFFERENCE ? "Difference in" : "Ratio of",
+    return PB_PHRASE(page->arena, "%s %ss", pb_is_ratio(scale) ? "Ratio of" : "Difference in",
                      words);
   return pb_capitalised(page, words);
 }
 
-static pb_axis find_axis(const forest *self, int64_t scale) {
-  const bool is_ratio = scale != PB_DIFFERENCE;
+static pb_axis find_axis(const forest *self, int64_t place) {
+  const pb_scale scale = pb_run_scale(self->all, place);
+  const bool is_ratio = pb_is_ratio(scale);
   pb_axis axis = {is_ratio, is_ratio, scale_title(self, scale), .is_log = is_ratio};
-  for (int64_t i = scale; i < self->all.count; i += self->all.scales) {
+  for (int64_t i = place; i < self->all.count; i += self->all.scales) {
     const pb_effect *effect = &self->all.first[i];
     if (!is_drawn(self, effect)) continue;
     pb_axis_include(&axis, effect->estimate);
@@ -83,11 +84,13 @@ static void write_effect(forest *self, const pb_effect *effect, const pb_axis *a
   pb_markup(page, "</tr>\n");
 }
 
-static void write_scale(forest *self, int64_t scale) {
+static void write_scale(forest *self, int64_t place) {
   const pb_page *page = self->page;
-  const pb_axis axis = find_axis(self, scale);
-  const int decimals = pb_run_decimals(self->all, scale);
-  const char *mean = pb_phrase_mean(self->outcome->family, true);
+  const pb_axis axis = find_axis(self, place);
+  const int decimals = pb_run_decimals(self->all, place);
+  const char *mean = pb_run_scale(self->all, place) == PB_RMST_DIFFERENCE
+                         ? "RMST"
+                         : pb_phrase_mean(self->outcome->family, true);
   pb_markup(
       page,
       "<table class=\"strips\"><thead><tr><th>Estimator</th><th></th><th>Estimate (%s CI)</th>",
@@ -96,7 +99,7 @@ static void write_scale(forest *self, int64_t scale) {
     pb_markup(page, "<th>%s, treated</th><th>%s, control</th>", mean, mean);
   pb_markup(page, "</tr></thead><tbody>\n");
   const char *heading = NULL;
-  for (int64_t i = scale; i < self->all.count; i += self->all.scales) {
+  for (int64_t i = place; i < self->all.count; i += self->all.scales) {
     const pb_effect *effect = &self->all.first[i];
     if (!is_drawn(self, effect)) continue;
     if (!pb_same_text(heading, heading_of(page, effect))) {
@@ -121,7 +124,7 @@ static void write_forest(const pb_page *page, const pb_outcome *outcome, const p
                  .footnotes.texts = PB_NEW(page->arena, const char *, count)};
   if (!self.footnotes.texts) return;
   pb_markup(page, "<figure>");
-  for (int64_t scale = 0; scale < self.all.scales; scale++) write_scale(&self, scale);
+  for (int64_t place = 0; place < self.all.scales; place++) write_scale(&self, place);
   pb_markup(
       page,
       "<figcaption><b>%s on %s.</b> Lines are confidence intervals, and the dashed line is no %s.",
