@@ -1,8 +1,11 @@
 #include "host/cohort/pack.h"
 
+#include "host/design/bounds.h"
+#include "host/table/sparse.h"
 #include "kernels/base/clones.h"
 
 enum { ALIGNMENT = 64 };
+_Static_assert((int)PB_SPARSE_SHARE == PB_SPARSE_COST, "a matrix's `most_entries` counts on it");
 
 #define BLOCK_ARRAY(type, block, offset) ((type *)((char *)(block) + (offset)))
 
@@ -10,9 +13,14 @@ pb_packer *pb_packer_new(const pb_design *design, pb_arena *arena) {
   pb_packer *packer = PB_NEW(arena, pb_packer, 1);
   if (!packer) return NULL;
   packer->design = design;
+  int64_t longest = 0;
   for (int matrix = 0; matrix < design->matrix_count; matrix++) {
     packer->is_dense[matrix] = PB_NEW(arena, bool, design->matrices[matrix].column_count);
+    if (design->matrices[matrix].sparse_count == 0) continue;
+    packer->read_counts[matrix] = PB_NEW(arena, int32_t, PB_BLOCK_ROWS);
+    longest = pb_max(longest, design->matrices[matrix].column_count);
   }
+  packer->row = PB_NEW(arena, pb_nonzero, 2 * longest);
   return packer;
 }
 
@@ -46,8 +54,8 @@ int64_t pb_largest_block_bytes(const pb_design *design) {
   pb_block header = {.rows = pb_min(design->rows, PB_BLOCK_ROWS)};
   reserve_rows(&header, design);
   for (int matrix = 0; matrix < design->matrix_count; matrix++) {
-    pb_panel panel = {.dense_count = design->matrices[matrix].column_count};
-    reserve_panel(&header, &panel, ALIGNMENT);
+    pb_panel panel = {.dense_count = design->matrices[matrix].most_dense};
+    reserve_panel(&header, &panel, ALIGNMENT + design->matrices[matrix].most_read);
   }
   return header.bytes;
 }
@@ -65,13 +73,38 @@ PB_CLONED static int64_t survey_column(const double *values, const int32_t *used
   return non_zeros;
 }
 
+// The same for the columns that were read as non-zeros, which it counts by row.
+static int64_t survey_entries(pb_packer *packer, int matrix, const int32_t *used, int64_t *narrow) {
+  const pb_design_rows *rows = packer->rows;
+  const int32_t *column_of = packer->design->matrices[matrix].column_of;
+  int64_t entries = 0;
+  int inexact = 0;
+  for (int64_t i = 0; i < rows->count; i++) {
+    int32_t count = 0;
+    for (const pb_sparse_rows *s = rows->sparse; used[i] && s < rows->sparse + rows->sparse_count;
+         s++) {
+      for (const pb_nonzero *e = s->entries + s->starts[i]; e < s->entries + s->starts[i + 1];
+           e++) {
+        const int is_taken = column_of[e->column] != 0;
+        count += is_taken;
+        inexact |= is_taken & ((float)e->value != e->value);
+      }
+    }
+    entries += packer->read_counts[matrix][i] = count;
+  }
+  if (inexact) *narrow = 0;
+  return entries;
+}
+
 static void plan_panel(pb_packer *packer, int matrix, const int32_t *used) {
   const pb_design_rows *rows = packer->rows;
   pb_panel *panel = &packer->header.panels[matrix];
   bool *is_dense = packer->is_dense[matrix];
   *panel = (pb_panel){.narrow = 1};
-  int64_t entries = 0;
+  int64_t entries =
+      packer->read_counts[matrix] ? survey_entries(packer, matrix, used, &panel->narrow) : 0;
   for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
+    if (!rows->columns[matrix][column]) continue;
     const int64_t non_zeros =
         survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
     is_dense[column] = column == 0 || non_zeros * PB_SPARSE_COST > packer->header.rows;
@@ -139,9 +172,11 @@ PB_CLONED static void start_sparse_rows(pb_packer *packer, int matrix, int32_t *
   const pb_design_rows *rows = packer->rows;
   const int64_t count = rows->count;
   int32_t *restrict cursors = memset(packer->cursors, 0, sizeof packer->cursors);
+  if (packer->read_counts[matrix])
+    memcpy(cursors, packer->read_counts[matrix], sizeof packer->cursors);
   for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
-    if (packer->is_dense[matrix][column]) continue;
     const double *values = rows->columns[matrix][column];
+    if (!values || packer->is_dense[matrix][column]) continue;
     for (int64_t i = 0; i < count; i++) cursors[i] += values[i] != 0;
   }
   starts[0] = 0;
@@ -151,24 +186,54 @@ PB_CLONED static void start_sparse_rows(pb_packer *packer, int matrix, int32_t *
   }
 }
 
+static inline void put_entry(pb_block *block, const pb_panel *panel, int64_t at, pb_nonzero entry) {
+  BLOCK_ARRAY(int32_t, block, panel->sparse_columns)[at] = entry.column;
+  if (panel->narrow) {
+    BLOCK_ARRAY(float, block, panel->sparse)[at] = (float)entry.value;
+  } else {
+    BLOCK_ARRAY(double, block, panel->sparse)[at] = entry.value;
+  }
+}
+
+// Merges a row's entries from `rows->sparse` with those that it has already.
+static void merge_row(pb_packer *packer, int matrix, pb_block *block, int64_t row) {
+  const pb_panel panel = block->panels[matrix];
+  const pb_design_rows *rows = packer->rows;
+  const int32_t *column_of = packer->design->matrices[matrix].column_of;
+  const int64_t i = packer->order[row];
+  const int64_t start = BLOCK_ARRAY(int32_t, block, panel.row_starts)[row];
+  pb_nonzero *entries = packer->row;
+  int64_t count = 0;
+  for (int64_t at = start; at < packer->cursors[i]; at++) {
+    entries[count++] = (pb_nonzero){BLOCK_ARRAY(int32_t, block, panel.sparse_columns)[at],
+                                    pb_panel_value(block, &panel, panel.sparse, at)};
+  }
+  for (const pb_sparse_rows *s = rows->sparse; s < rows->sparse + rows->sparse_count; s++) {
+    const pb_nonzero *end = s->entries + s->starts[i + 1];
+    for (const pb_nonzero *e = s->entries + s->starts[i]; e < end; e++) {
+      const int32_t column = column_of[e->column];
+      entries[count] = (pb_nonzero){column, e->value};
+      count += column != 0;
+    }
+  }
+  pb_sort_nonzeros(entries, count, entries + count);
+  for (int64_t k = 0; k < count; k++) put_entry(block, &panel, start + k, entries[k]);
+}
+
 static void pack_sparse(pb_packer *packer, int matrix, pb_block *block) {
   const pb_panel *panel = &block->panels[matrix];
   const pb_design_rows *rows = packer->rows;
   start_sparse_rows(packer, matrix, BLOCK_ARRAY(int32_t, block, panel->row_starts));
   for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
-    if (packer->is_dense[matrix][column]) continue;
     const double *values = rows->columns[matrix][column];
+    if (!values || packer->is_dense[matrix][column]) continue;
     for (int64_t i = 0; i < rows->count; i++) {
       if (values[i] == 0 || rows->cell[i] == PB_ROW_DROPPED) continue;
-      const int32_t at = packer->cursors[i]++;
-      BLOCK_ARRAY(int32_t, block, panel->sparse_columns)[at] = (int32_t)column;
-      if (panel->narrow) {
-        BLOCK_ARRAY(float, block, panel->sparse)[at] = (float)values[i];
-      } else {
-        BLOCK_ARRAY(double, block, panel->sparse)[at] = values[i];
-      }
+      put_entry(block, panel, packer->cursors[i]++, (pb_nonzero){(int32_t)column, values[i]});
     }
   }
+  for (int64_t row = 0; packer->read_counts[matrix] && row < block->rows; row++)
+    merge_row(packer, matrix, block, row);
 }
 
 void pb_pack_block(pb_packer *packer, pb_block *block) {

@@ -15,13 +15,17 @@ static int compare_names(const void *left, const void *right, void *source) {
   return order ? order : pb_source_is_identifier(source, a) - pb_source_is_identifier(source, b);
 }
 
+static int64_t gap_count(const pb_design_state *state) {
+  return state->source.count + (state->first_run ? pb_table_column_count(state->table) : 0);
+}
+
 pb_status pb_census_begin(pb_design_state *state, const pb_design *design) {
   pb_arena *arena = &state->arena;
   const int64_t count = state->source.count;
   state->rows_used = PB_NEW(arena, int64_t, pb_row_set_count(design) * pb_cell_count(design));
   state->rows_complete = PB_NEW(arena, int64_t, pb_row_set_count(design));
-  state->gaps = PB_NEW(arena, pb_missing_count, count);
-  state->missing = PB_NEW(arena, pb_missing_count, count);
+  state->gaps = PB_NEW(arena, pb_missing_count, gap_count(state));
+  state->missing = PB_NEW(arena, pb_missing_count, gap_count(state));
   state->by_name = PB_NEW(arena, int64_t, count);
   state->block_hashes = PB_NEW(arena, XXH128_hash_t, pb_block_count(pb_table_rows(state->table)));
   if (arena->failed) return PB_OUT_OF_MEMORY(state->error);
@@ -45,13 +49,16 @@ static void make_canonical(const double *cells, int64_t count, double *canonical
   }
 }
 
-void pb_census_hash(pb_design_state *state, const pb_block *block) {
+void pb_census_hash(const pb_evaluator *e) {
+  pb_design_state *state = e->state;
+  const pb_block *block = &e->block;
   double *canonical = pb_block_vector(block, state->source.count);  // the stack is free
   XXH128_hash_t hash = {0};
   for (int64_t i = 0; i < state->source.count; i++) {
     make_canonical(pb_block_vector(block, state->by_name[i]), block->count, canonical);
     chain(&hash, canonical, (size_t)block->count * sizeof(double));
   }
+  if (state->first_run) chain(&hash, &(uint64_t){pb_nonzeros_hash(e)}, sizeof(uint64_t));
   state->block_hashes[block->first_row / PB_BLOCK_ROWS] = hash;
 }
 
@@ -64,6 +71,11 @@ static XXH128_hash_t hash_input(const pb_design_state *state, int64_t rows) {
     chain(&hash, column->name, strlen(column->name));
     chain(&hash, &levels, sizeof levels);
     for (int64_t k = 0; k < levels; k++) chain(&hash, column->levels[k], strlen(column->levels[k]));
+  }
+  if (state->first_run) {
+    uint64_t names = 0;
+    for (int64_t j = 0; j < pb_table_column_count(state->table); j++) names += state->run_keys[j];
+    chain(&hash, &names, sizeof names);
   }
   chain(&hash, state->block_hashes, (size_t)pb_block_count(rows) * sizeof hash);
   return hash;
@@ -125,8 +137,18 @@ static int64_t add_by_arm(const pb_evaluator *e, const double *cells, int64_t *b
   return all;
 }
 
-void pb_census_tally_gaps(const pb_evaluator *e) {
+static pb_status add_gap(pb_evaluator *e, int64_t i, const pb_nonzero *entry, pb_error *error) {
+  (void)error;
+  if (!isnan(entry->value)) return PB_OK;
+  pb_missing_count *gaps = &e->state->gaps[e->state->source.count + entry->column];
+  add(&gaps->rows, 1);
+  add(&gaps->by_arm[e->arm[i]], !isnan(pb_block_vector(&e->block, e->state->arms->vector)[i]));
+  return PB_OK;
+}
+
+void pb_census_tally_gaps(pb_evaluator *e) {
   pb_design_state *state = e->state;
+  if (e->has_odd_runs) (void)pb_nonzeros_find_unusable(e, add_gap, NULL);
   for (int64_t vector = 0; vector < state->source.count; vector++) {
     pb_missing_count *gaps = &state->gaps[vector];
     if (e->irregular[vector])
@@ -171,6 +193,11 @@ static int64_t list_missing(pb_design_state *state, int64_t outcome) {
     listed->column = pb_source_column(source, vector)->name;
     listed->has_indicator = state->duty[pb_source_index(source, vector)] == PB_DUTY_NONE &&
                             !pb_is_required(state, vector);
+  }
+  for (int64_t i = source->count; i < gap_count(state); i++) {
+    if (state->gaps[i].rows == 0) continue;
+    state->missing[count] = state->gaps[i];
+    state->missing[count++].column = pb_table_column(state->table, i - source->count)->name;
   }
   qsort(state->missing, (size_t)count, sizeof *state->missing, compare_missing);
   return count;
@@ -268,8 +295,8 @@ static pb_status share_census(const pb_design *design, pb_error *error) {
   PB_TRY(pb_team_add_counts(member, state->rows_complete, sets, error));
   PB_TRY(pb_team_add_counts(member, (int64_t *)&state->attrition,
                             sizeof state->attrition / sizeof(int64_t), error));
-  PB_TRY(pb_team_merge(member, state->gaps, state->source.count, sizeof *state->gaps, merge_gaps,
-                       error));
+  PB_TRY(
+      pb_team_merge(member, state->gaps, gap_count(state), sizeof *state->gaps, merge_gaps, error));
   return pb_team_overlay(member, state->block_hashes,
                          pb_block_count(design->rows) * (int64_t)sizeof(XXH128_hash_t), error);
 }

@@ -3,10 +3,10 @@
 
 pb_status pb_covariates_begin(pb_design_state *state, pb_design *design) {
   // Each of two formulas has columns, and at most as many reference levels and splines.
-  enum { MOST = 4 * (PB_MAX_COLUMNS + 1) };
+  const int64_t most = INT64_C(4) * (PB_MAX_COLUMNS + 1) + state->run_column_count;
   state->listed = (pb_set){.arena = &state->arena, .record_size = sizeof(pb_covariate *)};
-  design->covariates = PB_NEW(&state->arena, pb_covariate, MOST);
-  state->covariate_variables = PB_NEW(&state->arena, const pb_variable *, MOST);
+  design->covariates = PB_NEW(&state->arena, pb_covariate, most);
+  state->covariate_variables = PB_NEW(&state->arena, const pb_variable *, most);
   state->carried_vectors = PB_NEW(&state->arena, int64_t, state->used_count);
   return state->arena.failed ? PB_OUT_OF_MEMORY(state->error) : PB_OK;
 }
@@ -16,7 +16,7 @@ static pb_covariate **find(pb_design_state *state, int64_t vector) {
   return pb_set_record(&state->listed, &vector, sizeof vector);
 }
 
-// `variable` is NULL for a product.
+// `variable` is NULL for a product, and in a run.
 static pb_covariate *append(pb_design *design, pb_covariate covariate,
                             const pb_variable *variable) {
   design->state->covariate_variables[design->covariate_count] = variable;
@@ -72,6 +72,18 @@ pb_status pb_covariates_add(pb_design *design, const pb_term *term, int64_t part
     PB_TRY(add_carried(design, variable));
   }
   *listed = append(design, covariate, variable);
+  return PB_OK;
+}
+
+pb_status pb_covariates_add_run(pb_design *design, const pb_variable *run, const char *const *names,
+                                pb_covariate first) {
+  pb_covariate **listed = find(design->state, ~run->first_column);
+  if (!listed) return PB_OUT_OF_MEMORY(design->state->error);
+  if (*listed) return PB_OK;
+  for (int64_t j = 0; j < run->width; j++, first.index++) {
+    first.name = names[j];
+    *listed = append(design, first, NULL);
+  }
   return PB_OK;
 }
 

@@ -10,6 +10,9 @@ static pb_status parse_formulas(pb_design_state *state) {
   const char *option = options->outcome_terms ? "--outcome-terms" : "--covariates";
   const char *text = options->outcome_terms ? options->outcome_terms : options->covariates;
   state->variables = (pb_set){.arena = &state->arena, .record_size = sizeof(pb_variable)};
+  PB_TRY(
+      pb_formula_parse(state, "--unpenalised", options->unpenalised, false, &state->unpenalised));
+  state->has_dot = false;
   PB_TRY(pb_formula_parse(state, option, text, pooled, outcome));
 
   const bool borrowed = !options->propensity_terms && !options->covariates;
@@ -19,13 +22,28 @@ static pb_status parse_formulas(pb_design_state *state) {
   }
   PB_TRY(pb_formula_parse(state, option, options->propensity ? NULL : text, false, propensity));
   if (borrowed && pooled) pb_terms_drop_treatment(&propensity->terms);
+  return PB_OK;
+}
+
+// The first parse of a formula with runs only finds where they end.
+static pb_status read_formulas(pb_design_state *state) {
+  const pb_options *options = state->options;
+  pb_formula *outcome = &state->formulas[PB_USE_OUTCOME];
+  state->is_apart = PB_NEW(&state->arena, bool, pb_table_column_count(state->table));
+  if (!state->is_apart) return PB_OUT_OF_MEMORY(state->error);
+  PB_TRY(parse_formulas(state));
+  if (state->has_runs) {
+    PB_TRY(pb_runs_survey(state));
+    PB_TRY(parse_formulas(state));
+  }
+  PB_TRY(pb_spared_check(state));
   PB_TRY(pb_censoring_gather(state));
   if (pb_options_need_outcome_model(options)) return PB_OK;
   // With no outcome model, its terms are read only where balance would otherwise go unchecked.
   if (options->is_blind || options->propensity) {
     pb_terms_drop_treatment(&outcome->terms);
   } else {
-    *outcome = *propensity;
+    *outcome = state->formulas[PB_USE_PROPENSITY];
   }
   return PB_OK;
 }
@@ -54,7 +72,7 @@ static pb_status survey(pb_design_state *state) {
 static pb_status read_command(pb_design_state *state) {
   PB_TRY(pb_source_begin(&state->source, state->table, &state->arena, state->error));
   PB_TRY(pb_roles_find(state));
-  PB_TRY(parse_formulas(state));
+  PB_TRY(read_formulas(state));
   return pb_variables_use(state);
 }
 
@@ -82,6 +100,7 @@ static pb_status build(pb_design_state *state, pb_design *design) {
   PB_TRY(pb_fields_check_types(state));
   PB_TRY(pb_variables_bind(state));
   PB_TRY(pb_refuse_swept_identifiers(state));
+  PB_TRY(pb_runs_open(state));
   PB_TRY(pb_gaps_ask(state));
   PB_TRY(survey(state));
   PB_TRY(finish_roles(state, design));
@@ -125,6 +144,7 @@ int64_t pb_design_memory(const pb_design *design, int threads, int64_t rows) {
   enum {
     PER_VECTOR = 4096,
     PER_VECTOR_AND_THREAD = 64,
+    PER_RUN_COLUMN = 192,
     PER_ROW = 6,
     PER_SHIFT = 1 << 18,
     FIXED = 1 << 20
@@ -137,7 +157,10 @@ int64_t pb_design_memory(const pb_design *design, int threads, int64_t rows) {
   const int64_t tallies =
       pb_row_set_count(design) * pb_cell_count(design) * (int64_t)sizeof(int64_t);
   const int64_t shifts = pb_shift_count(design->state) * (int64_t)PER_SHIFT;
-  return FIXED + shifts + tallies + pb_clusters_memory(&design->state->clusters) +
+  const int64_t in_runs =
+      design->state->run_column_count *
+      (PER_RUN_COLUMN + design->matrix_count * (threads + 1) * (int64_t)PER_VECTOR_AND_THREAD);
+  return FIXED + in_runs + shifts + tallies + pb_clusters_memory(&design->state->clusters) +
          source->vector_count * PER_VECTOR + hashes + threads * evaluator +
          pb_scan_memory(source->scan, rows);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/design/evaluator.h"
+#include "host/table/sparse.h"
 
 // Points `rows` at the evaluator's vectors.
 static void point_rows(pb_evaluator *e) {
@@ -24,7 +25,8 @@ static void point_rows(pb_evaluator *e) {
     const int64_t count = design->matrices[m].column_count;
     const double **columns = PB_NEW(&e->arena, const double *, count);
     for (int64_t j = 0; columns && j < count; j++) {
-      columns[j] = pb_block_vector(&e->block, state->matrix_vectors[m][j]);
+      const int64_t vector = state->matrix_vectors[m][j];
+      if (vector >= 0) columns[j] = pb_block_vector(&e->block, vector);
     }
     e->rows.columns[m] = columns;
   }
@@ -40,6 +42,8 @@ pb_evaluator *pb_evaluator_new(pb_design *design) {
   e.arm = PB_NEW(&e.arena, uint8_t, PB_BLOCK_ROWS);
   e.cell = PB_NEW(&e.arena, uint16_t, PB_BLOCK_ROWS);
   e.irregular = PB_NEW(&e.arena, bool, source->count);
+  e.rows.sparse = e.block.sparse = pb_scan_new_rows(source->scan, &e.arena, &e.rows.sparse_count);
+  if (!state->first_run) e.rows.sparse_count = 0;
   if (!e.arena.failed) point_rows(&e);
   pb_evaluator *evaluator = PB_NEW(&e.arena, pb_evaluator, 1);
   if (e.arena.failed) {
@@ -155,7 +159,7 @@ static pb_status compute_columns(const pb_evaluator *e, pb_error *error) {
 pb_status pb_design_evaluate(pb_evaluator *evaluator, int64_t block, bool tally,
                              pb_design_rows *rows, pb_error *error) {
   PB_TRY(pb_block_read(&evaluator->block, block, error));
-  if (tally) pb_census_hash(evaluator->state, &evaluator->block);
+  if (tally) pb_census_hash(evaluator);
   PB_TRY(pb_evaluate_roles(evaluator, tally, error));
   if (tally) pb_census_tally(evaluator);
   PB_TRY(compute_columns(evaluator, error));

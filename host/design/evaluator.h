@@ -18,6 +18,7 @@ struct pb_evaluator {
   uint8_t *arm;         // [PB_BLOCK_ROWS]; some arm even in a dropped row
   uint16_t *cell;       // [PB_BLOCK_ROWS]
   bool *irregular;      // [source.count]: whether a cell is missing or too large
+  bool has_odd_runs;    // whether an entry of a run is
 };
 
 // rows.c: which rows are kept, and their cells, responses and fields.
@@ -27,8 +28,15 @@ pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error);
 pb_status pb_check_term(const pb_evaluator *e, const double *values, const char *name,
                         pb_error *error);
 
-// census.c. The first needs the arms, and the cells as they were read.
-void pb_census_tally_gaps(const pb_evaluator *e);
+// nonzeros.c. `take` sees each entry of a run that is missing or too large.
+uint64_t pb_nonzeros_hash(const pb_evaluator *e);
+typedef pb_status pb_unusable_taker(pb_evaluator *e, int64_t row, const pb_nonzero *entry,
+                                    pb_error *error);
+pb_status pb_nonzeros_find_unusable(pb_evaluator *e, pb_unusable_taker *take, pb_error *error);
+
+// census.c. The first two need the cells as they were read, and the second the arms.
+void pb_census_hash(const pb_evaluator *e);
+void pb_census_tally_gaps(pb_evaluator *e);
 void pb_census_tally(const pb_evaluator *e);
 
 #endif

@@ -21,10 +21,12 @@ typedef struct parser {
 static pb_status spend(parser *p, int64_t work) {
   p->work += work;
   if (p->work <= MOST_WORK && p->terms.count <= PB_MAX_TERMS) return PB_OK;
-  return PB_FAIL(p->state->error, PB_BAD_INPUT,
-                 "%s expands to too many terms (a model may have %d columns); use fewer columns "
-                 "or interactions",
-                 p->tokens.option, PB_MAX_COLUMNS);
+  return PB_FAIL(
+      p->state->error, PB_BAD_INPUT,
+      "%s expands to too many terms (a model may have %d columns); use fewer columns "
+      "or interactions%s",
+      p->tokens.option, PB_MAX_COLUMNS,
+      p->state->has_runs ? ". A wider sparse block can only stand alone, with --penalty" : "");
 }
 
 static pb_status append(parser *p, pb_terms *list, pb_term *term) {
@@ -66,7 +68,15 @@ static void prune(parser *p, pb_terms *list, const pb_terms *unwanted) {
   list->count = kept;
 }
 
+// The next parse takes a run's columns one by one.
+static void break_up(parser *p, const pb_variable *variable) {
+  if (variable->kind == PB_RUN)
+    memset(p->state->is_apart + variable->first_column, true, (size_t)variable->width);
+}
+
 static pb_status append_union(parser *p, pb_terms *list, const pb_term *a, const pb_term *b) {
+  break_up(p, a->variables[0]);
+  break_up(p, b->variables[0]);
   pb_term both = {0};
   for (int i = 0, j = 0; i < a->degree || j < b->degree;) {
     if (both.degree == PB_MAX_DEGREE) {
@@ -127,22 +137,44 @@ static pb_status append_column(parser *p, pb_terms *list, int64_t column, bool n
   return append_variable(p, list, variable);
 }
 
+static pb_status append_run(parser *p, pb_terms *list, int64_t column, int64_t width) {
+  pb_design_state *state = p->state;
+  const int64_t key[2] = {column, width};
+  pb_variable *run = pb_set_record(&state->variables, key, sizeof key);
+  const pb_column *first = pb_table_column(state->table, column);
+  if (!run) return PB_OUT_OF_MEMORY(state->error);
+  if (!run->name) *run = (pb_variable){first->name, PB_RUN, .first_column = column, .width = width};
+  state->has_runs = true;
+  return append_variable(p, list, run);
+}
+
+// Without `named`, it leaves out the columns that have a role.
+static pb_status append_columns(parser *p, pb_terms *list, int64_t column, int64_t end,
+                                bool named) {
+  while (column < end) {
+    const int64_t width = pb_run_length(p->state, column, end);
+    if (width > 0) {
+      PB_TRY(append_run(p, list, column, width));
+    } else if (named || p->state->duty[column] == PB_DUTY_NONE) {
+      PB_TRY(append_column(p, list, column, named));
+    }
+    column += width > 0 ? width : 1;
+  }
+  return PB_OK;
+}
+
 static pb_status parse_name(parser *p, pb_terms *list) {
   int64_t first = 0;
   int64_t count = 0;
   PB_TRY(pb_table_find(p->state->table, p->tokens.next++->text, &first, &count, p->state->error));
-  for (int64_t i = 0; i < count; i++) PB_TRY(append_column(p, list, first + i, true));
-  return PB_OK;
+  p->state->is_apart[first] |= count == 1;
+  return append_columns(p, list, first, first + count, true);
 }
 
 static pb_status expand_dot(parser *p, pb_terms *list) {
   pb_design_state *state = p->state;
   state->has_dot = true;
-  for (int64_t column = 0; column < pb_table_column_count(state->table); column++) {
-    if (state->duty[column] != PB_DUTY_NONE) continue;
-    PB_TRY(append_column(p, list, column, false));
-  }
-  return PB_OK;
+  return append_columns(p, list, 0, pb_table_column_count(state->table), false);
 }
 
 // Moves past a whole number from 1 to `most`, and returns it; else 0.
@@ -189,7 +221,9 @@ static pb_status parse_call(parser *p, pb_terms *list) {
   const pb_token *first = p->tokens.next;
   pb_variable call = {.expression.steps = p->free_steps, .named = true};
   PB_TRY(read_call(p, &call));
-  p->free_steps += call.expression.count;
+  for (int64_t i = 0; i < call.expression.count; i++, p->free_steps++) {
+    if (p->free_steps->operation == PB_STEP_COLUMN) state->is_apart[p->free_steps->column] = true;
+  }
   call.holds_treatment = pb_expression_reads(&call.expression, state->treatment.column);
   call.name = pb_tokens_print(first, p->tokens.next, &state->arena);
   if (!call.name) return PB_OUT_OF_MEMORY(state->error);
@@ -248,7 +282,8 @@ static pb_status parse_power(parser *p, pb_terms *list, bool subtracted) {
   PB_TRY(parse_atom(p, list, subtracted));
   if (!pb_tokens_accept(&p->tokens, "^")) return PB_OK;
   const int order = accept_count(&p->tokens, PB_MAX_DEGREE);
-  const bool one_term = list->count == 1 && !pb_token_is(first, ".");
+  const bool one_term =
+      list->count == 1 && !pb_token_is(first, ".") && list->items[0]->variables[0]->kind != PB_RUN;
   if (!order || one_term || first->kind == PB_TOKEN_NAME) {
     return PB_REFUSE(&p->tokens, first,
                      "outside I(), ^ crosses the terms of a sum up to an order from 1 to %d, as in "

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "host/design/state.h"
+#include "host/table/sparse.h"
 
 typedef struct builder {
   pb_design_state *state;
@@ -11,8 +12,13 @@ typedef struct builder {
   int shift;
   pb_set margins;  // of bool: the terms so far, each also without any one of its variables
   int64_t count;
-  const char **names;  // [PB_MAX_COLUMNS + 1]
-  int64_t *vectors;    // [PB_MAX_COLUMNS + 1]
+  const char **names;
+  int64_t *vectors;
+  bool *is_spared;
+  int64_t sparse_count;  // of the columns, those in runs
+  int64_t most_read;
+  int32_t *column_of;  // as in pb_matrix
+  pb_set blocks;       // of bool: the sparse blocks that `most_read` counts
 } builder;
 
 // The record of `term` without its variable `omitted`, which may be -1.
@@ -71,14 +77,61 @@ static int64_t product_vector(pb_design_state *state, const pb_product *like) {
 }
 
 pb_status pb_refuse_many_columns(const pb_design_state *state, const pb_formula *formula) {
-  return PB_FAIL(state->error, PB_BAD_INPUT,
-                 "%s expands to over %d columns; use fewer columns, levels or interactions",
-                 formula->option, PB_MAX_COLUMNS);
+  return PB_FAIL(
+      state->error, PB_BAD_INPUT,
+      "%s expands to over %d columns%s; use fewer columns, levels or interactions%s",
+      formula->option, PB_MAX_COLUMNS,
+      pb_is_penalised(state->options) ? " beside those of sparse blocks" : "",
+      pb_is_penalised(state->options)
+          ? ""
+          : ", or give --penalty cv, with which sparse blocks may bring up to 1,000,000");
+}
+
+static pb_status check_room(const builder *b, int64_t cells, int64_t in_runs) {
+  const int64_t count = b->count - 1 + cells + in_runs;
+  const bool is_penalised = pb_is_penalised(b->state->options);
+  if (count - (is_penalised ? b->sparse_count + in_runs : 0) > PB_MAX_COLUMNS)
+    return pb_refuse_many_columns(b->state, b->formula);
+  if (count <= PB_MAX_PENALISED_COLUMNS) return PB_OK;
+  return PB_FAIL(b->state->error, PB_BAD_INPUT, "%s expands to over the limit of 1,000,000 columns",
+                 b->formula->option);
+}
+
+static bool lists_covariates(const builder *b) {
+  return b->use == PB_USE_PROPENSITY || b->use == PB_USE_OUTCOME;
+}
+
+static pb_covariate covariate_at(const builder *b, int64_t column) {
+  return (pb_covariate){.name = b->names[column],
+                        .place = b->use == PB_USE_OUTCOME ? PB_IN_OUTCOME : PB_IN_PROPENSITY,
+                        .index = column};
+}
+
+static pb_status add_run(builder *b, const pb_variable *run) {
+  pb_design_state *state = b->state;
+  PB_TRY(check_room(b, 0, run->width));
+  const pb_sparse *block = pb_table_column(state->table, run->first_column)->sparse;
+  bool *is_counted = pb_set_record(&b->blocks, &block->first_column, sizeof block->first_column);
+  if (!b->column_of)
+    b->column_of = PB_NEW(&state->arena, int32_t, pb_table_column_count(state->table));
+  if (!is_counted || !b->column_of) return PB_OUT_OF_MEMORY(state->error);
+  b->most_read += *is_counted ? 0 : block->most_entries;
+  *is_counted = true;
+  const int64_t first = b->count;
+  for (int64_t j = run->first_column; j < run->first_column + run->width; j++, b->count++) {
+    const char *name = pb_table_column(state->table, j)->name;
+    b->names[b->count] = *pb_name_quote(name) ? pb_arena_print(&state->arena, "`%s`", name) : name;
+    b->vectors[b->count] = ~j;
+    b->column_of[j] = (int32_t)b->count;
+  }
+  b->sparse_count += run->width;
+  if (!lists_covariates(b)) return PB_OK;
+  return pb_covariates_add_run(b->design, run, b->names + first, covariate_at(b, first));
 }
 
 static pb_status add_column(builder *b, const pb_term *term, const int64_t *index) {
   pb_design_state *state = b->state;
-  if (b->count > PB_MAX_COLUMNS) return pb_refuse_many_columns(state, b->formula);
+  PB_TRY(check_room(b, 1, 0));
   pb_product product = {.name = column_name(&state->arena, term, index),
                         .part_count = term->degree};
   for (int k = 0; k < term->degree; k++) {
@@ -91,16 +144,13 @@ static pb_status add_column(builder *b, const pb_term *term, const int64_t *inde
   if (vector < 0) return PB_OUT_OF_MEMORY(state->error);
   b->names[b->count] = product.name;
   b->vectors[b->count++] = vector;
-  if (b->use != PB_USE_PROPENSITY && b->use != PB_USE_OUTCOME) return PB_OK;
-  const pb_covariate covariate = {
-      .name = product.name,
-      .place = b->use == PB_USE_OUTCOME ? PB_IN_OUTCOME : PB_IN_PROPENSITY,
-      .index = b->count - 1};
-  return pb_covariates_add(b->design, term, index[0], vector, covariate);
+  if (!lists_covariates(b)) return PB_OK;
+  return pb_covariates_add(b->design, term, index[0], vector, covariate_at(b, b->count - 1));
 }
 
 // The first variable's columns vary fastest.
 static pb_status add_term(builder *b, const pb_term *term) {
+  if (term->variables[0]->kind == PB_RUN) return add_run(b, term->variables[0]);
   int64_t first[PB_MAX_DEGREE] = {0};
   int64_t end[PB_MAX_DEGREE] = {0};
   int64_t index[PB_MAX_DEGREE];
@@ -125,15 +175,25 @@ static int keep(const builder *b, pb_design *design) {
       return m;
     }
   }
+  const int64_t rows = pb_smaller(design->rows, PB_BLOCK_ROWS);
+  const int64_t most_dense = b->count - b->sparse_count;
+  const int64_t most_read = pb_smaller(b->most_read, b->sparse_count * rows);
   design->matrices[design->matrix_count] =
-      (pb_matrix){b->count, b->names, .most_dense = b->count,
-                  .most_entries = (b->count - 1) * (pb_smaller(design->rows, PB_BLOCK_ROWS) / 4)};
+      (pb_matrix){.column_count = b->count,
+                  .names = b->names,
+                  .is_spared = b->is_spared,
+                  .most_dense = most_dense,
+                  .most_entries = (most_dense - 1) * (rows / PB_SPARSE_SHARE) + most_read,
+                  .sparse_count = b->sparse_count,
+                  .most_read = most_read,
+                  .column_of = b->column_of};
   vectors[design->matrix_count] = b->vectors;
   return design->matrix_count++;
 }
 
 static pb_status expand(pb_design_state *state, pb_design *design, const pb_formula *formula,
                         pb_use use) {
+  const int64_t room = PB_MAX_COLUMNS + 1 + state->run_column_count;
   builder b = {
       .state = state,
       .design = design,
@@ -142,13 +202,27 @@ static pb_status expand(pb_design_state *state, pb_design *design, const pb_form
       .shift = use > PB_USE_OUTCOME ? (int)use - PB_USE_OUTCOME : 0,
       .margins = {.arena = &state->arena, .record_size = sizeof(bool)},
       .count = 1,
-      .names = PB_NEW(&state->arena, const char *, PB_MAX_COLUMNS + 1),
-      .vectors = PB_NEW(&state->arena, int64_t, PB_MAX_COLUMNS + 1),
+      .names = PB_NEW(&state->arena, const char *, room),
+      .vectors = PB_NEW(&state->arena, int64_t, room),
+      .is_spared = PB_NEW(&state->arena, bool, room),
+      .blocks = {.arena = &state->arena, .record_size = sizeof(bool)},
   };
-  if (!b.names || !b.vectors) return PB_OUT_OF_MEMORY(state->error);
+  if (!b.names || !b.vectors || !b.is_spared) return PB_OUT_OF_MEMORY(state->error);
   b.names[0] = "(Intercept)";
   b.vectors[0] = state->intercept_vector;
-  for (int64_t i = 0; i < formula->terms.count; i++) PB_TRY(add_term(&b, formula->terms.items[i]));
+  b.is_spared[0] = true;
+  for (int64_t i = 0; i < formula->terms.count; i++) {
+    const int64_t first = b.count;
+    PB_TRY(add_term(&b, formula->terms.items[i]));
+    memset(b.is_spared + first, pb_is_spared(state, formula->terms.items[i]),
+           (size_t)(b.count - first));
+  }
+  if (state->arena.failed) return PB_OUT_OF_MEMORY(state->error);
+  if (b.most_read > INT32_MAX - PB_MAX_COLUMNS * PB_BLOCK_ROWS) {
+    return PB_FAIL_IN(state, state->error, PB_BAD_INPUT,
+                      "%s takes in over 2,000,000,000 non-zeros of %d adjacent rows",
+                      formula->option, PB_BLOCK_ROWS);
+  }
   design->matrix_of[use] = keep(&b, design);
   return PB_OK;
 }

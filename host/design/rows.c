@@ -79,16 +79,33 @@ pb_status pb_check_term(const pb_evaluator *e, const double *values, const char 
                     error);
 }
 
-static pb_status check_cells(const pb_evaluator *e, pb_error *error) {
+static pb_status drop_for_gap(pb_evaluator *e, int64_t i, const pb_nonzero *entry,
+                              pb_error *error) {
+  (void)error;
+  e->has_odd_runs = true;
+  if (isnan(entry->value)) e->dropped[i] |= PB_INCOMPLETE;
+  return PB_OK;
+}
+
+static pb_status refuse_value(const pb_evaluator *e, int64_t i, const pb_column *column,
+                              double value, pb_error *error) {
+  return refuse_row(e, i, "column", column->name, fault_of(value),
+                    "correct the cell, or leave it empty if it is missing", error);
+}
+
+static pb_status check_entry(pb_evaluator *e, int64_t i, const pb_nonzero *entry, pb_error *error) {
+  if (e->dropped[i]) return PB_OK;
+  return refuse_value(e, i, pb_table_column(e->state->table, entry->column), entry->value, error);
+}
+
+static pb_status check_cells(pb_evaluator *e, pb_error *error) {
   const pb_source *source = e->block.source;
   for (int64_t vector = 0; vector < source->count; vector++) {
     const double *cells = pb_block_vector(&e->block, vector);
     const int64_t i = e->irregular[vector] ? find_unusable(e, cells, true) : -1;
-    if (i < 0) continue;
-    return refuse_row(e, i, "column", pb_source_column(source, vector)->name, fault_of(cells[i]),
-                      "correct the cell, or leave it empty if it is missing", error);
+    if (i >= 0) return refuse_value(e, i, pb_source_column(source, vector), cells[i], error);
   }
-  return PB_OK;
+  return e->has_odd_runs ? pb_nonzeros_find_unusable(e, check_entry, error) : PB_OK;
 }
 
 // ---- Fields ----
@@ -271,6 +288,8 @@ static pb_status code_responses(const pb_evaluator *e, pb_error *error) {
 pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error) {
   const pb_design *design = e->design;
   drop_incomplete(e);
+  e->has_odd_runs = false;
+  PB_TRY(pb_nonzeros_find_unusable(e, drop_for_gap, error));
   PB_TRY(drop_void(e, error));
   PB_TRY(check_cells(e, error));
   PB_TRY(check_fields(e, error));

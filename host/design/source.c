@@ -1,5 +1,7 @@
 #include "host/design/source.h"
 
+#include "host/table/sparse.h"
+
 enum { LINE = 8 };  // doubles in a cache line
 
 pb_status pb_source_begin(pb_source *source, pb_table *table, pb_arena *arena, pb_error *error) {
@@ -45,6 +47,10 @@ pb_status pb_block_read(pb_block *block, int64_t index, pb_error *error) {
   const pb_source *source = block->source;
   block->first_row = index * PB_BLOCK_ROWS;
   block->count = pb_smaller(pb_table_rows(source->table) - block->first_row, PB_BLOCK_ROWS);
+  if (block->sparse) {
+    return pb_scan_read_sparse(source->scan, block->first_row, block->count, block->vectors,
+                               source->stride, block->sparse, error);
+  }
   return pb_scan_read(source->scan, block->first_row, block->count, block->vectors, source->stride,
                       error);
 }

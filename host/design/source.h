@@ -48,6 +48,7 @@ typedef struct pb_block {
   double *vectors;  // [source->vector_count][source->stride]
   int64_t first_row;
   int64_t count;
+  pb_sparse_rows *sparse;  // from pb_scan_new_rows, or NULL if only cells are wanted
 } pb_block;
 
 pb_status pb_block_read(pb_block *block, int64_t index, pb_error *error);

@@ -31,14 +31,15 @@ enum { PB_ROLE_BY = PB_FIELDS, PB_OTHER_ROLES };
 // What the table's columns serve as, beside covariates.
 typedef enum pb_duty { PB_DUTY_NONE, PB_DUTY_OUTCOME, PB_DUTY_OTHER } pb_duty;
 
-typedef enum pb_variable_kind { PB_NUMERIC, PB_FACTOR, PB_SPLINE } pb_variable_kind;
+typedef enum pb_variable_kind { PB_NUMERIC, PB_FACTOR, PB_SPLINE, PB_RUN } pb_variable_kind;
 
-// What a term is a product of: a column or a function call.
+// What a term is a product of: a column or a function call. A run (runs.c) stands alone.
 typedef struct pb_variable {
   const char *name;
   pb_variable_kind kind;
   pb_expression expression;
   int df;
+  int64_t first_column, width;  // of a run
   bool is_treatment;
   bool holds_treatment;
   bool named;  // and not only swept up by `.`
@@ -124,6 +125,15 @@ typedef struct pb_design_state {
   pb_formula formulas[PB_USE_OUTCOME + 1];
   pb_probe *gap_probes;  // [source.count], with --missing indicator; only covariates' are asked
   pb_indicator *first_indicator;
+  pb_formula unpenalised;
+  pb_set spared;  // of bool, by term
+
+  bool *is_apart;  // [the table's columns]: it joins no run
+  bool has_runs;   // in any formula as it was first parsed
+  int64_t common_count;
+  pb_variable *first_run;  // of those that are used
+  int64_t run_column_count;
+  uint64_t *run_keys;  // [the table's columns]: the hash of its name if it is in one of them, or 0
 
   // Vector 0 is the treatment, the outcomes follow it, then other roles, then covariates.
   pb_source source;
@@ -134,7 +144,7 @@ typedef struct pb_design_state {
   int64_t instrument_vector;          // its coded or numeric value
   pb_set products;
   pb_product *first_product;
-  const int64_t *matrix_vectors[PB_USES];  // [matrix][column]
+  const int64_t *matrix_vectors[PB_USES];  // [matrix][column]; negative for a run's
 
   pb_set listed;                            // by vector: its covariate
   const pb_variable **covariate_variables;  // [the design's covariates]; NULL for a product
@@ -144,8 +154,8 @@ typedef struct pb_design_state {
   int64_t *rows_used;      // [row set][cell], by frequency
   int64_t *rows_complete;  // [row set]: the table's rows that its estimates use
   pb_attrition attrition;
-  pb_missing_count *gaps;     // [source.count], by vector
-  pb_missing_count *missing;  // [source.count]
+  pb_missing_count *gaps;     // by vector; and then, if there are runs, by the table's column
+  pb_missing_count *missing;  // as many
   int64_t *by_name;           // [source.count]: the vectors in the order of their names
   XXH128_hash_t *block_hashes;
 } pb_design_state;
@@ -192,6 +202,15 @@ pb_status pb_formula_parse(pb_design_state *state, const char *option, const cha
                            bool pooled, pb_formula *formula);
 pb_variable *pb_column_variable(pb_design_state *state, int64_t column);  // NULL when out of memory
 
+// runs.c. The length is 0 for a column that is in no run, and stops at `end`.
+int64_t pb_run_length(const pb_design_state *state, int64_t column, int64_t end);
+pb_status pb_runs_survey(pb_design_state *state);  // between the two parses
+pb_status pb_runs_open(pb_design_state *state);    // once the source is open
+
+// spared.c. Running out of memory shows in the arena.
+pb_status pb_spared_check(pb_design_state *state);
+bool pb_is_spared(pb_design_state *state, const pb_term *term);
+
 // variables.c
 pb_status pb_variables_use(pb_design_state *state);     // adds them to the source
 pb_status pb_variables_bind(pb_design_state *state);    // once the source is open
@@ -235,10 +254,12 @@ pb_status pb_matrices_expand(pb_design_state *state, pb_design *design);
 pb_status pb_covariates_begin(pb_design_state *state, pb_design *design);
 pb_status pb_covariates_add(pb_design *design, const pb_term *term, int64_t part, int64_t vector,
                             pb_covariate covariate);
+// A run's columns are `run->width` from the place of `first`, and have these names.
+pb_status pb_covariates_add_run(pb_design *design, const pb_variable *run, const char *const *names,
+                                pb_covariate first);
 pb_status pb_covariates_finish(pb_design *design);
 
 // census.c
 pb_status pb_census_begin(pb_design_state *state, const pb_design *design);
-void pb_census_hash(pb_design_state *state, const pb_block *block);
 
 #endif

@@ -47,6 +47,7 @@ static pb_status check_roles(pb_design_state *state, const pb_variable *variable
 
 pb_status pb_variables_use(pb_design_state *state) {
   pb_variable **end = &state->first_used;
+  pb_variable **end_of_runs = &state->first_run;
   // The censoring model borrows its terms, so a fault is named where the user wrote it.
   static const pb_use uses[] = {PB_USE_PROPENSITY, PB_USE_OUTCOME, PB_USE_CENSORING};
   for (const pb_use *use = uses; use < uses + sizeof uses / sizeof *uses; use++) {
@@ -57,6 +58,11 @@ pb_status pb_variables_use(pb_design_state *state) {
         PB_TRY(check_roles(state, variable, *use));
         if (variable->used) continue;
         variable->used = true;
+        if (variable->kind == PB_RUN) {
+          *end_of_runs = variable;
+          end_of_runs = &variable->next_used;
+          continue;
+        }
         *end = variable;
         end = &variable->next_used;
         state->used_count++;

@@ -16,7 +16,7 @@ static const char *const outcome_models[] = {"per-arm", "pooled", NULL};
 static const char *const missing_rules[] = {"limit", "drop", "indicator", NULL};
 static const char *const missing_outcome_rules[] = {"drop", "weight", NULL};
 static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
-static const char *const cohort_kinds[] = {"dense", "ehr", NULL};
+static const char *const cohort_kinds[] = {"dense", "ehr", "sparse", NULL};
 static const char *const orientations[] = {"rows", "columns", NULL};
 static const char *const truth_values[] = {"false", "true", NULL};
 
@@ -26,6 +26,7 @@ static const char learners[] = "Flexible models";
 static const char scores[] = "Propensity scores";
 static const char sample[] = "The rows";
 static const char cohort[] = "The cohort";
+static const char covariates[] = "Covariates from a long table";
 static const char randomness[] = "Random numbers";
 static const char uncertainty[] = "Intervals";
 static const char diagnostics[] = "Diagnostics";
@@ -216,11 +217,33 @@ const pb_option pb_catalogue[] = {
      FIELD(COUNT, columns),
      .scope = PB_SCOPE_RUN,
      .least = 1,
-     .most = 100000},
-    {{"kind", "NAME", "dense", cohort, SIMULATE, "dense, or ehr: mostly rare flags"},
+     .most = 1000000},
+    {{"kind", "NAME", "dense", cohort, SIMULATE,
+      "dense; ehr: mostly rare flags; or sparse: a sparse block of flags, as from health records"},
      FIELD(CHOICE, kind),
      .scope = PB_SCOPE_RUN,
      .choices = cohort_kinds},
+    {{"non-zeros", "COUNT", "0", cohort, SIMULATE,
+      "the mean number of flags in a row, with --kind sparse; 0 is a fiftieth of the columns"},
+     FIELD(COUNT, non_zeros),
+     .scope = PB_SCOPE_RUN,
+     .most = 500000},
+
+    {{"long-table", "FILE", NULL, covariates, PB_COMMAND_CONVERT,
+      "a table of rowId, covariateId and covariateValue, which becomes a sparse block"},
+     FIELD(TEXT, long_table),
+     .scope = PB_SCOPE_RUN},
+    {{"long-names", "FILE", NULL, covariates, PB_COMMAND_CONVERT,
+      "a table of covariateId and covariateName, which names the block's columns"},
+     FIELD(TEXT, long_names),
+     .scope = PB_SCOPE_RUN},
+    {{"row-id", "COLUMN", NULL, covariates, PB_COMMAND_CONVERT,
+      "the patients' column that the long table refers to, if it is not rowId"},
+     FIELD(TEXT, row_id),
+     .scope = PB_SCOPE_RUN},
+    {{"block", "NAME", NULL, covariates, PB_COMMAND_CONVERT, "the block's name, if it is not X"},
+     FIELD(TEXT, block),
+     .scope = PB_SCOPE_RUN},
 
     {{"seed", "NUMBER", "1", randomness, ANALYSES | SIMULATE,
       "the same seed gives the same draws on any machine"},

@@ -48,6 +48,8 @@ static pb_status check_combinations(const pb_options *o, pb_error *error) {
   const bool probit = o->link == PB_PROBIT;
   const bool only_crude = !pb_options_adjust(o);
   const clash clashes[] = {
+      {o->unpenalised && !pb_is_penalised(o),
+       "--unpenalised does nothing without a penalty; add --penalty cv, or leave it out"},
       {instrument && o->estimand != PB_ATE,
        "--instrument gives the effect in those whose treatment it changes, and no other; leave "
        "--estimand out"},

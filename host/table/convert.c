@@ -86,26 +86,7 @@ static pb_status plan(pb_table *table, conversion *state, pb_error *error) {
 static pb_status write_block(void *context, int64_t index, int64_t first_row, int64_t rows,
                              const double *cells, pb_error *error) {
   const conversion *state = context;
-  const pb_slot *slot = &state->slots[index];
-  const int64_t size = pb_cell_size(slot->kind);
-  if (size == 8) return pb_writer_put(&state->writer, slot, first_row, rows, cells, error);
-  union {
-    uint8_t one[PB_BLOCK_ROWS];
-    uint16_t two[PB_BLOCK_ROWS];
-    int32_t four[PB_BLOCK_ROWS];
-    float real[PB_BLOCK_ROWS];
-  } narrow;
-  for (int64_t i = 0; i < rows; i++) {
-    if (slot->kind == PB_FLOAT32) {
-      narrow.real[i] = (float)cells[i];
-      continue;
-    }
-    const int32_t whole = isnan(cells[i]) ? -1 : (int32_t)cells[i];  // only codes can be missing
-    if (size == 1) narrow.one[i] = (uint8_t)whole;
-    if (size == 2) narrow.two[i] = (uint16_t)whole;
-    if (size == 4) narrow.four[i] = whole;
-  }
-  return pb_writer_put(&state->writer, slot, first_row, rows, &narrow, error);
+  return pb_writer_put_cells(&state->writer, &state->slots[index], first_row, rows, cells, error);
 }
 
 static pb_status convert(pb_table *table, const char *output, pb_error *error) {

@@ -3,10 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/table/sparse/census.h"
 #include "host/table/sweep.h"
 
 // Text with more levels than this may be names or ids.
 enum { MOST_SHOWN_LEVELS = 12, WIDEST_NAME = 40 };
+
+// A sparse block has one line, in the place of its first column.
+static bool has_line(const pb_table *table, int64_t index) {
+  const pb_sparse *block = table->entries[index].column.sparse;
+  return !block || block->first_column == index;
+}
+
+static const char *line_name(const pb_column *column) {
+  return column->sparse ? column->block : column->name;
+}
+
+static pb_status keep_failure(pb_table *table, const char **failure, pb_error *error) {
+  *failure = pb_arena_print(&table->arena, "%s", error->message);
+  return *failure ? PB_OK : PB_OUT_OF_MEMORY(error);
+}
 
 // Halves a range that fails until the columns at fault stand alone, and gives them the message.
 static pb_status survey(pb_table *table, const int64_t *columns, int64_t count,
@@ -17,8 +33,19 @@ static pb_status survey(pb_table *table, const int64_t *columns, int64_t count,
     PB_TRY(survey(table, columns, count / 2, summaries, failures, error));
     return survey(table, columns + count / 2, count - count / 2, summaries, failures, error);
   }
-  failures[*columns] = pb_arena_print(&table->arena, "%s", error->message);
-  return failures[*columns] ? PB_OK : PB_OUT_OF_MEMORY(error);
+  return keep_failure(table, &failures[*columns], error);
+}
+
+// Its summary counts the zeros as present, which `*non_zeros` does not.
+static pb_status survey_sparse(pb_table *table, pb_sparse *block, pb_summary *summary,
+                               int64_t *non_zeros, const char **failure, pb_error *error) {
+  pb_sparse_census census;
+  const pb_status status = pb_sparse_take_census(table, block, &census, error);
+  if (status != PB_OK) return status == PB_BAD_INPUT ? keep_failure(table, failure, error) : status;
+  *summary = census.values;
+  *non_zeros = census.values.present;
+  summary->present += table->rows * block->width - census.entries;
+  return PB_OK;
 }
 
 static const char *type_name(const pb_column *column, const pb_summary *cells) {
@@ -46,17 +73,35 @@ static void print_column(FILE *out, const pb_entry *entry, const pb_summary *cel
   fputc('\n', out);
 }
 
+static void print_sparse(FILE *out, const pb_table *table, const pb_column *first,
+                         const pb_summary *cells, int64_t non_zeros, int width) {
+  const pb_sparse *block = first->sparse;
+  fprintf(out,
+          "%-*s  %-7s  %10" PRId64 "  sparse block of %" PRId64 " columns (%s to %s), with %" PRId64
+          " non-zeros\n",
+          width, block->name, type_name(first, cells), table->rows * block->width - cells->present,
+          block->width, first->name,
+          table->entries[block->first_column + block->width - 1].column.name, non_zeros);
+}
+
 static void print_table(FILE *out, const pb_table *table, const pb_summary *summaries,
-                        const char **failures) {
+                        const int64_t *non_zeros, const char **failures) {
   int width = (int)strlen("column");
   for (int64_t i = 0; i < table->count; i++) {
-    width = (int)pb_most(width, (int64_t)strnlen(table->entries[i].column.name, WIDEST_NAME));
+    width =
+        (int)pb_most(width, (int64_t)strnlen(line_name(&table->entries[i].column), WIDEST_NAME));
   }
   fprintf(out, "%s: %" PRId64 " rows, %" PRId64 " columns\n\n%-*s  %-7s  %10s\n", table->path,
           table->rows, table->count, width, "column", "type", "missing");
   bool first_failure = true;
   for (int64_t i = 0; i < table->count; i++) {
-    if (!failures[i]) print_column(out, &table->entries[i], &summaries[i], table->rows, width);
+    const pb_entry *entry = &table->entries[i];
+    if (failures[i] || !has_line(table, i)) continue;
+    if (entry->column.sparse) {
+      print_sparse(out, table, &entry->column, &summaries[i], non_zeros[i], width);
+    } else {
+      print_column(out, entry, &summaries[i], table->rows, width);
+    }
   }
   for (int64_t i = 0; i < table->count; i++) {
     if (!failures[i]) continue;
@@ -69,19 +114,30 @@ static void print_table(FILE *out, const pb_table *table, const pb_summary *summ
 static pb_status inspect(pb_table *table, char **text, pb_error *error) {
   pb_summary *summaries = PB_NEW(&table->arena, pb_summary, table->count);
   const char **failures = PB_NEW(&table->arena, const char *, table->count);
-  const int64_t *columns = pb_every_column(table);
-  if (!summaries || !failures || !columns) return PB_OUT_OF_MEMORY(error);
-  PB_TRY(survey(table, columns, table->count, summaries, failures, error));
+  int64_t *non_zeros = PB_NEW(&table->arena, int64_t, table->count);
+  int64_t *columns = PB_NEW(&table->arena, int64_t, table->count);
+  if (!summaries || !failures || !non_zeros || !columns) return PB_OUT_OF_MEMORY(error);
+  int64_t ordinary = 0;
+  int64_t lines = 0;
+  for (int64_t i = 0; i < table->count; i++) {
+    if (!has_line(table, i)) continue;
+    lines++;
+    pb_sparse *block = table->entries[i].column.sparse;
+    if (!block) columns[ordinary++] = i;
+    if (block)
+      PB_TRY(survey_sparse(table, block, &summaries[i], &non_zeros[i], &failures[i], error));
+  }
+  PB_TRY(survey(table, columns, ordinary, summaries, failures, error));
   int64_t failed = 0;
   for (int64_t i = 0; i < table->count; i++) failed += failures[i] != NULL;
-  if (failed > 0 && failed == table->count) {
-    const char *second = failed > 1 ? failures[1] : "";
+  if (failed > 0 && failed == lines) {
+    const char *second = failed > 1 && failures[1] ? failures[1] : "";
     return PB_FAIL(error, PB_BAD_INPUT, "%s%s%s", failures[0], *second ? "\n" : "", second);
   }
   size_t size = 0;
   FILE *out = open_memstream(text, &size);
   if (!out) return PB_OUT_OF_MEMORY(error);
-  print_table(out, table, summaries, failures);
+  print_table(out, table, summaries, non_zeros, failures);
   const bool written = !ferror(out);
   if (fclose(out) == 0 && written && *text) {
     pb_text_make_printable(*text);

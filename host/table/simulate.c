@@ -5,8 +5,8 @@
 //   logit P(t = 1) = -0.75 + 0.6 a
 //   logit P(y = 1) = base + 0.7 b + 0.4 t
 //   y_continuous   = b + t + a standard normal
-#include <Random123/philox.h>
-#include <math.h>
+#include "host/table/simulate.h"
+
 #include <stdlib.h>
 
 #include "host/system/machine.h"
@@ -37,25 +37,15 @@ typedef struct four {
 
 // Uniform on (0, 1). Group 0 of a row is for the row itself, and group g for columns 4(g-1) on.
 static four uniforms(uint64_t seed, int64_t row, int64_t group) {
-  const philox4x32_ctr_t counter = {{(uint32_t)row, (uint32_t)(row >> 32), (uint32_t)group, ~0U}};
-  const philox4x32_key_t key = {{(uint32_t)seed, (uint32_t)(seed >> 32)}};
-  const philox4x32_ctr_t words = philox4x32(counter, key);
+  const philox4x32_ctr_t words = pb_simulated_words(seed, row, group);
   four drawn;
-  for (int i = 0; i < 4; i++) drawn.value[i] = ((float)(words.v[i] >> 9) + 0.5F) * 0x1p-23F;
+  for (int i = 0; i < 4; i++) drawn.value[i] = pb_simulated_uniform(words.v[i]);
   return drawn;
 }
 
-// Box and Muller: two uniforms become two normals, in place.
-static void make_normal(float *pair) {
-  const float radius = sqrtf(-2 * logf(pair[0]));
-  const float angle = 2 * (float)M_PI * pair[1];
-  pair[0] = radius * cosf(angle);
-  pair[1] = radius * sinf(angle);
-}
-
 static void make_dense(float *cells, float shared) {
-  make_normal(cells);
-  make_normal(cells + 2);
+  pb_make_normal(cells);
+  pb_make_normal(cells + 2);
   for (int i = 0; i < 4; i++) {
     cells[i] = sqrtf(1 - shared_variance) * cells[i] + sqrtf(shared_variance) * shared;
   }
@@ -63,7 +53,7 @@ static void make_dense(float *cells, float shared) {
 
 // Age is uniform from 18 to 89, and cost is log-normal.
 static void make_measures(float *cells) {
-  make_normal(cells + 1);
+  pb_make_normal(cells + 1);
   cells[2] = roundf(expf(7 + cells[1]));
   cells[0] = floorf(18 + 72 * cells[0]);
   cells[1] = cells[0] * cells[0];
@@ -87,6 +77,14 @@ static double logistic(double x) {
   return 1 / (1 + exp(-x));
 }
 
+pb_fate pb_simulate_fate(double a, double b, double base, const float draws[3]) {
+  const double untreated = base + 0.7 * b;
+  const double risks[2] = {logistic(untreated), logistic(untreated + 0.4)};
+  const int arm = draws[1] < logistic(-0.75 + 0.6 * a);
+  return (pb_fate){(int8_t)arm, (int8_t)(draws[2] < risks[arm]), (float)(b + arm + draws[0]),
+                   risks[PB_TREATED] - risks[PB_CONTROL]};
+}
+
 static pb_status write_piece(void *context, int64_t index, void *scratch, pb_error *error) {
   model *cohort = context;
   const int64_t columns = cohort->options->columns;
@@ -98,7 +96,7 @@ static pb_status write_piece(void *context, int64_t index, void *scratch, pb_err
   double effect = 0;
   for (int64_t i = 0; i < rows; i++) {
     four own = uniforms(cohort->options->seed, first_row + i, 0);
-    make_normal(own.value);
+    pb_make_normal(own.value);
     float *x = (float *)scratch + i * columns;
     draw_covariates(cohort, first_row + i, own.value[0], x);
     double a = 0;
@@ -107,13 +105,11 @@ static pb_status write_piece(void *context, int64_t index, void *scratch, pb_err
       a += cohort->to_a[j] * (x[j] - cohort->mean[j]);
       b += cohort->to_b[j] * (x[j] - cohort->mean[j]);
     }
-    const double untreated = cohort->base + 0.7 * b;
-    const double risks[2] = {logistic(untreated), logistic(untreated + 0.4)};
-    const int arm = own.value[2] < logistic(-0.75 + 0.6 * a);
-    t[i] = (int8_t)arm;
-    y[i] = (int8_t)(own.value[3] < risks[arm]);
-    y_continuous[i] = (float)(b + arm + own.value[1]);
-    effect += risks[PB_TREATED] - risks[PB_CONTROL];
+    const pb_fate fate = pb_simulate_fate(a, b, cohort->base, own.value + 1);
+    t[i] = fate.t;
+    y[i] = fate.y;
+    y_continuous[i] = fate.y_continuous;
+    effect += fate.effect;
   }
   cohort->effects[index] = effect;
   const void *const cells[SLOTS] = {scratch, t, y, y_continuous};
@@ -171,6 +167,8 @@ pb_status pb_simulate(const char *output, const pb_options *options, double *eff
     return PB_FAIL(error, PB_BAD_INPUT,
                    "--rows runs from 1 to 4,000,000,000 and --columns from 1 to 999,997");
   }
+  if (options->kind == PB_COHORT_SPARSE) return pb_simulate_sparse(output, options, effect, error);
+  if (options->non_zeros) return PB_FAIL(error, PB_BAD_INPUT, "--non-zeros needs --kind sparse");
   float *weights = calloc(4 * columns, sizeof *weights);
   if (!weights) return PB_OUT_OF_MEMORY(error);
   model cohort = {options,

@@ -78,12 +78,13 @@ struct pb_table {
 struct pb_scan {
   pb_arena arena;
   pb_table *table;
-  int64_t *columns;   // [count]
+  int64_t *columns;   // [count]: those that the format reads, which are in no sparse block
   bool *identifiers;  // [count]: which of them are read so
   int64_t count;
   int64_t first_prepared;
   int64_t end_prepared;
   int64_t chunks_loaded;
+  struct pb_sparse_scan *sparse;  // NULL if it reads no sparse block
   void *state;
 };
 

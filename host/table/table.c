@@ -5,6 +5,7 @@
 #include "host/system/characters.h"
 #include "host/system/machine.h"
 #include "host/table/collect.h"
+#include "host/table/sparse/compressed.h"
 #include "host/table/text.h"
 
 pb_status pb_table_make(const char *name, const pb_options *options, pb_table_filler *fill,
@@ -28,6 +29,7 @@ pb_status pb_table_make(const char *name, const pb_options *options, pb_table_fi
 
 void pb_table_close(pb_table *table) {
   if (!table) return;
+  pb_table_close_sparse(table);
   if (table->format && table->format->close) table->format->close(table);
   for (int64_t i = 0; i < table->count; i++) {
     if (table->entries[i].strings) pb_levels_free(table->entries[i].strings);
@@ -123,6 +125,7 @@ static pb_status choose_columns(pb_scan *scan, const int64_t *columns, pb_error 
   PB_TRY(check_columns(scan, error));
   PB_TRY(pb_collect_levels(table, columns, scan->count, error));
   PB_TRY(check_columns(scan, error));
+  PB_TRY(pb_sparse_scan_open(scan, error));
   const pb_scanner *scanner = table->format->scanner;
   return scanner->open ? scanner->open(scan, error) : PB_OK;
 }
@@ -152,7 +155,8 @@ int64_t pb_scan_memory(const pb_scan *scan, int64_t rows) {
   const pb_table *table = scan->table;
   const int64_t in_range = pb_most(1, pb_least(rows, table->rows));
   const pb_scanner *scanner = table->format->scanner;
-  return table->memory_held + (scanner->memory ? scanner->memory(scan, in_range) : 0);
+  return table->memory_held + (scan->sparse ? pb_sparse_scan_memory(scan, in_range) : 0) +
+         (scanner->memory ? scanner->memory(scan, in_range) : 0);
 }
 
 pb_status pb_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error) {
@@ -172,17 +176,32 @@ pb_status pb_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_err
   if (rows > 0 && table->format->scanner->prepare) {
     PB_TRY(table->format->scanner->prepare(scan, first_row, rows, error));
   }
+  if (rows > 0 && scan->sparse) PB_TRY(pb_sparse_scan_prepare(scan, first_row, rows, error));
   scan->first_prepared = first_row;
   scan->end_prepared = first_row + rows;
   return PB_OK;
 }
 
-pb_status pb_scan_read(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
-                       int64_t stride, pb_error *error) {
+pb_status pb_scan_read_sparse(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
+                              int64_t stride, pb_sparse_rows *sparse, pb_error *error) {
   if (rows <= 0) return PB_OK;
   if (first_row < scan->first_prepared || rows > scan->end_prepared - first_row) {
     return PB_FAIL(error, PB_BAD_INPUT, "%s: rows were read before they were prepared",
                    scan->table->path);
   }
-  return scan->table->format->scanner->read(scan, first_row, rows, cells, stride, error);
+  PB_TRY(scan->table->format->scanner->read(scan, first_row, rows, cells, stride, error));
+  return scan->sparse ? pb_sparse_scan_read(scan, first_row, rows, cells, stride, sparse, error)
+                      : PB_OK;
+}
+
+pb_status pb_scan_read(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
+                       int64_t stride, pb_error *error) {
+  pb_arena scratch = {0};
+  int64_t count = 0;
+  pb_sparse_rows *sparse = pb_scan_new_rows(scan, &scratch, &count);
+  const pb_status status =
+      sparse ? pb_scan_read_sparse(scan, first_row, rows, cells, stride, sparse, error)
+             : PB_OUT_OF_MEMORY(error);
+  pb_arena_free(&scratch);
+  return status;
 }

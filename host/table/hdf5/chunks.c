@@ -162,22 +162,26 @@ void pb_chunks_corner(const pb_part *part, int64_t band, int64_t tile, hsize_t c
   corner[1 - part->dataset->patient_axis] = part->tile_positions[tile];
 }
 
-static pb_status load(pb_scan *scan, const pb_part *part, int64_t band, int64_t tile) {
+pb_status pb_chunks_load(const pb_part *part, int64_t band, int64_t tile, char *out) {
   hsize_t corner[2];
   pb_chunks_corner(part, band, tile, corner);
   stored_chunk chunk = {0};
   pb_status status = PB_OK;
 #pragma omp critical(pb_hdf5)
   {
-    scan->chunks_loaded++;
     PB_QUIETLY(status = fetch(part->handle, corner, 2 * part->tile_bytes + 1024, &chunk));
     // Errors left on another thread's stack keep HDF5 from closing.
     if (status != PB_OK) H5Eclear2(H5E_DEFAULT);
   }
-  char *slot = part->ring + (band % part->ring_bands * part->tile_count + tile) * part->tile_bytes;
-  if (status == PB_OK) status = undo_filters(part, &chunk, slot);
+  if (status == PB_OK) status = undo_filters(part, &chunk, out);
   free(chunk.bytes);
   return status;
+}
+
+static pb_status load(pb_scan *scan, const pb_part *part, int64_t band, int64_t tile) {
+  __atomic_fetch_add(&scan->chunks_loaded, 1, __ATOMIC_RELAXED);
+  char *slot = part->ring + (band % part->ring_bands * part->tile_count + tile) * part->tile_bytes;
+  return pb_chunks_load(part, band, tile, slot);
 }
 
 // ---- A range of rows ----

@@ -32,7 +32,7 @@ static pb_cell_kind float_kind(hid_t type) {
   return PB_OTHER_NUMBER;
 }
 
-static pb_cell_type number_type(hid_t type) {
+pb_cell_type pb_hdf5_number_type(hid_t type) {
   const H5T_class_t class = H5Tget_class(type);
   const H5T_order_t order = H5Tget_order(type);
   // PyTables' booleans use one bit of their byte.
@@ -48,7 +48,7 @@ static pb_cell_type number_type(hid_t type) {
 
 // netCDF names its marker. R writes NA as the least int32, or the least int8 in a logical. pandas
 // writes a missing time as the least int64.
-static double missing_marker(hid_t handle, pb_cell_kind kind, pb_arena *arena) {
+double pb_hdf5_missing_marker(hid_t handle, pb_cell_kind kind, pb_arena *arena) {
   const double declared = pb_hdf5_number(handle, "_FillValue");
   if (!isnan(declared)) return declared;
   if (kind == PB_INT32) return INT32_MIN;
@@ -100,7 +100,7 @@ static bool give_booleans(pb_meaning *meanings, const char **words, int64_t coun
 static pb_status describe_enum(pb_table *table, hid_t type, pb_entry *entry, pb_field *field,
                                pb_error *error) {
   const hid_t base = H5Tget_super(type);
-  field->type = number_type(base);
+  field->type = pb_hdf5_number_type(base);
   pb_hdf5_release(base);
   if (field->type.kind > PB_UINT64) {
     entry->problem = "is an enumeration of an unusual width; store it as text or integers";
@@ -167,8 +167,8 @@ static pb_status describe_type(pb_table *table, hid_t handle, hid_t type, pb_ent
       entry->problem = "has text cells wider than the limit of 65,536 bytes";
     }
   } else if (class == H5T_INTEGER || class == H5T_FLOAT || class == H5T_BITFIELD) {
-    field->type = number_type(type);
-    field->missing = missing_marker(handle, field->type.kind, &table->arena);
+    field->type = pb_hdf5_number_type(type);
+    field->missing = pb_hdf5_missing_marker(handle, field->type.kind, &table->arena);
     if (class == H5T_INTEGER) return describe_codes(table, handle, entry, field, error);
   } else {
     entry->problem = "holds arrays, references or opaque values; store it as numbers or text";

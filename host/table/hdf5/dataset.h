@@ -17,7 +17,10 @@ typedef struct pb_dataset {
   int patient_axis;
   bool from_matlab;
   bool from_pandas;
-  bool checked;  // its storage is known to be whole
+  bool from_anndata;
+  bool is_sparse;       // it is a group of three arrays
+  int compressed_axis;  // of such a one: the axis that `indptr` runs along
+  bool checked;         // its storage is known to be whole
 
   // What a data frame keeps beside the dataset, or NULL.
   const char **names;  // [name_count]
@@ -59,6 +62,9 @@ typedef struct pb_hdf5_table {
 // Adds the columns of a dataset whose patient axis is known, or one that carries its problem.
 pb_status pb_hdf5_add_columns(pb_table *table, pb_dataset *dataset, hid_t handle, pb_error *error);
 
+pb_cell_type pb_hdf5_number_type(hid_t type);
+double pb_hdf5_missing_marker(hid_t handle, pb_cell_kind kind, pb_arena *arena);  // or NaN
+
 // Whether a dataset keeps its values in other files. It opens none of them.
 bool pb_hdf5_leaves_file(hid_t handle);
 
@@ -72,7 +78,22 @@ const char *pb_hdf5_filter_problem(hid_t creation, pb_arena *arena);
 // Whether every chunk of a chunked dataset was written; `*written` is how many were.
 bool pb_hdf5_has_every_chunk(hid_t handle, int64_t *written);
 
+// ---- Sparse blocks ----
+
+bool pb_hdf5_is_sparse(pb_table *table, hid_t handle);
+void pb_hdf5_describe_sparse(pb_table *table, hid_t handle, pb_dataset *dataset);
+pb_status pb_hdf5_add_sparse(pb_table *table, const pb_dataset *dataset, pb_error *error);
+
 // ---- Data frames ----
+
+// A dataset of words in a group, or NULL.
+const char **pb_frames_words(pb_table *table, hid_t group, const char *name, int64_t *count);
+
+// The data frame `name` of a group, or an invalid handle.
+hid_t pb_frames_open(pb_table *table, hid_t group, const char *name);
+
+// Names the columns of AnnData's X by the index of `var`.
+void pb_frames_name_matrix(pb_table *table, hid_t var, pb_dataset *matrix);
 
 // Refuses a group whose datasets are not columns.
 pb_status pb_frames_check(pb_table *table, hid_t group, bool *from_pandas, pb_error *error);

@@ -28,6 +28,10 @@ static const char **words_in(pb_table *table, hid_t handle, int64_t *count) {
   return words;
 }
 
+const char **pb_frames_words(pb_table *table, hid_t group, const char *name, int64_t *count) {
+  return words_in(table, open_inside(table, group, name), count);
+}
+
 // ---- pandas ----
 
 pb_status pb_frames_check(pb_table *table, hid_t group, bool *from_pandas, pb_error *error) {
@@ -39,9 +43,11 @@ pb_status pb_frames_check(pb_table *table, hid_t group, bool *from_pandas, pb_er
                    "save a plain data frame with to_csv, or to_hdf(format='fixed')",
                    table->path);
   }
-  if (says(table, group, "encoding-type", "_matrix") || H5Aexists(group, "MATLAB_sparse") > 0) {
-    return PB_FAIL(error, PB_BAD_INPUT, "%s: that group is a sparse matrix; store it dense",
-                   table->path);
+  if (H5Aexists(group, "MATLAB_sparse") > 0) {
+    return PB_FAIL(
+        error, PB_BAD_INPUT,
+        "%s: that group is a sparse matrix of MATLAB's; store it dense, or as AnnData does",
+        table->path);
   }
   return PB_OK;
 }
@@ -51,7 +57,7 @@ bool pb_frames_name_block(pb_table *table, hid_t group, hid_t handle, pb_dataset
   if (!suffix || strcmp(suffix, "_values") != 0) return false;
   char items[64];
   snprintf(items, sizeof items, "%.*s_items", (int)(suffix - dataset->link), dataset->link);
-  dataset->names = words_in(table, open_inside(table, group, items), &dataset->name_count);
+  dataset->names = pb_frames_words(table, group, items, &dataset->name_count);
   dataset->from_pandas = true;
   if (!dataset->names) {
     dataset->problem =
@@ -70,6 +76,37 @@ bool pb_frames_name_block(pb_table *table, hid_t group, hid_t handle, pb_dataset
 static const char *const unnamed =
     "has categories that are neither text nor integers; store it as text";
 
+hid_t pb_frames_open(pb_table *table, hid_t group, const char *name) {
+  bool refused = false;
+  const hid_t frame = pb_hdf5_open_object(group, name, false, &refused);
+  if (H5Iget_type(frame) == H5I_GROUP && says(table, frame, "encoding-type", "dataframe"))
+    return frame;
+  pb_hdf5_release(frame);
+  return H5I_INVALID_HID;
+}
+
+// AnnData numbers the columns that nobody has named.
+static bool count_from_zero(const char **names, int64_t count) {
+  char number[24];
+  for (int64_t j = 0; j < count; j++) {
+    snprintf(number, sizeof number, "%lld", (long long)j);
+    if (strcmp(names[j], number) != 0) return false;
+  }
+  return true;
+}
+
+void pb_frames_name_matrix(pb_table *table, hid_t var, pb_dataset *matrix) {
+  const char *index = pb_hdf5_string(var, "_index", &table->arena);
+  const char *nullable = index ? pb_arena_print(&table->arena, "%s/values", index) : NULL;
+  if (!nullable || matrix->problem) return;
+  int64_t count = 0;
+  const char **names = pb_frames_words(table, var, index, &count);
+  if (!names) names = pb_frames_words(table, var, nullable, &count);
+  if (!names || count_from_zero(names, count)) return;
+  matrix->names = names;
+  matrix->name_count = count;
+}
+
 void pb_frames_find_categories(pb_table *table, hid_t handle, pb_dataset *dataset) {
   if (H5Aexists(handle, "categories") <= 0) return;
   const hid_t attribute = H5Aopen(handle, "categories", H5P_DEFAULT);
@@ -80,8 +117,7 @@ void pb_frames_find_categories(pb_table *table, hid_t handle, pb_dataset *datase
                        H5Aread(attribute, H5T_STD_REF_OBJ, &reference) >= 0;
     const hid_t target =
         found ? H5Rdereference2(handle, H5P_DEFAULT, H5R_OBJECT, &reference) : H5I_INVALID_HID;
-    dataset->categories =
-        words_in(table, open_inside(table, target, "."), &dataset->category_count);
+    dataset->categories = pb_frames_words(table, target, ".", &dataset->category_count);
     if (!dataset->categories) dataset->problem = unnamed;
     pb_hdf5_release(target);
   }
@@ -97,8 +133,7 @@ bool pb_frames_is_column(pb_table *table, hid_t group) {
 bool pb_frames_enter_column(pb_table *table, hid_t group, pb_dataset *dataset) {
   const bool categorical = says(table, group, "encoding-type", "categorical");
   if (categorical) {
-    dataset->categories =
-        words_in(table, open_inside(table, group, "categories"), &dataset->category_count);
+    dataset->categories = pb_frames_words(table, group, "categories", &dataset->category_count);
     if (!dataset->categories) dataset->problem = unnamed;
   } else {
     dataset->mask_link = pb_arena_print(&table->arena, "%s/mask", dataset->link);

@@ -27,8 +27,9 @@
 #define PB_INSTEAD "instead"
 #define PB_BESIDE "beside"
 
-// A file without such datasets keeps the first version, which older programs read.
-enum { PB_FIRST_FORMAT = 1, PB_FORMAT_VERSION = 2 };
+// A file has the first version that can hold it, so that older programs read what they can. The
+// second brought datasets of identifiers, and the third sparse blocks.
+enum { PB_FIRST_FORMAT = 1, PB_IDENTIFIERS_FORMAT = 2, PB_FORMAT_VERSION = 3 };
 
 enum { PB_MAX_STRING_BYTES = 1 << 16 };
 

@@ -18,6 +18,7 @@ typedef struct catalog {
   const char *last_group;
   int group_count;
   bool from_pandas;
+  const char *prefix;  // of the links that are being visited
 } catalog;
 
 // ---- Listing ----
@@ -28,6 +29,14 @@ static const char *matlab_problem(hid_t handle, const char *class) {
     return NULL;
   }
   return "is MATLAB text, an object or an empty array; save numeric arrays, or use writetable";
+}
+
+static const char *size_problem(uint64_t first, uint64_t second) {
+  if (first > PB_MAX_ROWS || second > PB_MAX_ROWS)
+    return "is longer than the limit of 4,000,000,000 rows";
+  if (first > PB_MAX_COLUMNS && second > PB_MAX_COLUMNS)
+    return "is wider than the limit of 1,000,000 columns";
+  return first == 0 || second == 0 ? "is empty" : NULL;
 }
 
 // False for a dataset that is no column at all: a scalar.
@@ -42,15 +51,10 @@ static bool measure(pb_table *table, hid_t handle, pb_dataset *dataset) {
   pb_hdf5_release(space);
   const char *class = pb_hdf5_string(handle, "MATLAB_class", &table->arena);
   dataset->from_matlab = class != NULL;
+  dataset->problem = size_problem(extent[0], extent[1]);
   if (dataset->rank < 0 || dataset->rank > 2) {
     dataset->problem = "is neither a vector nor a matrix; reshape it to one row for each patient";
-  } else if (extent[0] > PB_MAX_ROWS || extent[1] > PB_MAX_ROWS) {
-    dataset->problem = "is longer than the limit of 4,000,000,000 rows";
-  } else if (extent[0] > PB_MAX_COLUMNS && extent[1] > PB_MAX_COLUMNS) {
-    dataset->problem = "is wider than the limit of 1,000,000 columns";
-  } else if (extent[0] == 0 || extent[1] == 0) {
-    dataset->problem = "is empty";
-  } else if (class) {
+  } else if (class && !dataset->problem) {
     dataset->problem = matlab_problem(handle, class);
   }
   for (int axis = 0; axis < 2; axis++) dataset->extent[axis] = (int64_t)extent[axis];
@@ -84,6 +88,13 @@ static bool describe_dataset(const catalog *found, hid_t handle, pb_dataset *dat
   return !found->from_pandas || pb_frames_name_block(table, found->location, handle, dataset);
 }
 
+static void describe_sparse(pb_table *table, hid_t handle, pb_dataset *dataset) {
+  const char *name = pb_hdf5_string(handle, PB_NAME_ATTRIBUTE, &table->arena);
+  if (name) dataset->name = name;
+  pb_hdf5_describe_sparse(table, handle, dataset);
+  if (!dataset->problem) dataset->problem = size_problem(dataset->extent[0], dataset->extent[1]);
+}
+
 // Whether the link leads to columns, be they usable or not.
 static bool follow(catalog *found, pb_dataset *dataset, bool entered) {
   pb_table *table = found->table;
@@ -95,7 +106,10 @@ static bool follow(catalog *found, pb_dataset *dataset, bool entered) {
     return true;
   }
   bool is_column = H5Iget_type(handle) == H5I_DATASET && describe_dataset(found, handle, dataset);
-  if (H5Iget_type(handle) == H5I_GROUP && !entered) {
+  if (!entered && pb_hdf5_is_sparse(table, handle)) {
+    describe_sparse(table, handle, dataset);
+    is_column = true;
+  } else if (H5Iget_type(handle) == H5I_GROUP && !entered) {
     is_column = pb_frames_is_column(table, handle) &&
                 pb_frames_enter_column(table, handle, dataset) && follow(found, dataset, true);
     if (!is_column) note_group(found, dataset->link);
@@ -105,7 +119,7 @@ static bool follow(catalog *found, pb_dataset *dataset, bool entered) {
 }
 
 static void note_link(catalog *found, const char *link) {
-  pb_dataset dataset = {.link = pb_arena_print(&found->table->arena, "%s", link)};
+  pb_dataset dataset = {.link = pb_arena_print(&found->table->arena, "%s%s", found->prefix, link)};
   if (!dataset.link) return;
   const char *slash = strrchr(dataset.link, '/');
   dataset.name = slash ? slash + 1 : dataset.link;
@@ -115,39 +129,42 @@ static void note_link(catalog *found, const char *link) {
 
 static herr_t visit_link(hid_t group, const char *link, const H5L_info_t *about, void *context) {
   (void)group, (void)about;
-  note_link(context, link);
+  const catalog *found = context;
+  // The row labels of an AnnData file would be refused by every formula with a dot.
+  if (!*found->prefix || strcmp(link, "_index") != 0) note_link(context, link);
   return 0;
 }
 
 // In the order of creation where the file recorded it, else by name.
-static herr_t visit_links(catalog *found) {
+static herr_t visit_links(catalog *found, hid_t group) {
   unsigned order = 0;
-  const hid_t creation = H5Gget_create_plist(found->location);
+  const hid_t creation = H5Gget_create_plist(group);
   H5Pget_link_creation_order(creation, &order);
   pb_hdf5_release(creation);
-  return H5Literate(found->location,
-                    order & H5P_CRT_ORDER_TRACKED ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME, H5_ITER_INC,
-                    NULL, visit_link, found);
+  return H5Literate(group, order & H5P_CRT_ORDER_TRACKED ? H5_INDEX_CRT_ORDER : H5_INDEX_NAME,
+                    H5_ITER_INC, NULL, visit_link, found);
 }
 
 static const char *slash_after(const char *name) {
   return name[strlen(name) - 1] == '/' ? "" : "/";
 }
 
-static pb_status list(catalog *found, const char *name, bool is_group, pb_error *error) {
+// Without a valid `group`, `name` is the one dataset.
+static pb_status list(catalog *found, const char *name, hid_t group, pb_error *error) {
+  const bool is_group = group >= 0;
   pb_table *table = found->table;
   H5G_info_t about = {.nlinks = 1};
-  if (is_group) H5Gget_info(found->location, &about);
+  if (is_group) H5Gget_info(group, &about);
   if (about.nlinks > PB_MAX_COLUMNS) {
     return PB_FAIL(error, PB_BAD_INPUT, "%s has more than the limit of %d datasets", table->path,
                    PB_MAX_COLUMNS);
   }
-  found->capacity = (int64_t)about.nlinks;
+  found->capacity = (int64_t)about.nlinks + 1;
   found->datasets = PB_NEW(&table->arena, pb_dataset, found->capacity);
   if (!found->datasets) return PB_OUT_OF_MEMORY(error);
   if (!is_group) {
     note_link(found, name);
-  } else if (visit_links(found) < 0) {
+  } else if (visit_links(found, group) < 0) {
     return PB_FAIL(error, PB_BAD_INPUT, "%s is damaged (%s); copy or write it again", table->path,
                    pb_hdf5_last_cause().text);
   }
@@ -158,11 +175,37 @@ static pb_status list(catalog *found, const char *name, bool is_group, pb_error 
   return table->arena.failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
 }
 
+// AnnData's table is the columns of `obs`, and then X.
+static pb_status list_anndata(catalog *found, const char *name, hid_t obs, hid_t var,
+                              pb_error *error) {
+  found->prefix = "obs/";
+  PB_TRY(list(found, name, obs, error));
+  found->table->hint = found->groups = NULL;
+  found->group_count = 0;
+  const int64_t columns = found->count;
+  found->prefix = "";
+  if (H5Lexists(found->location, "X", H5P_DEFAULT) > 0) note_link(found, "X");
+  if (found->count == columns) return PB_OK;
+  found->datasets[columns].from_anndata = true;
+  pb_frames_name_matrix(found->table, var, &found->datasets[columns]);
+  return PB_OK;
+}
+
+static pb_status list_group(catalog *found, const char *name, pb_error *error) {
+  const hid_t obs = pb_frames_open(found->table, found->location, "obs");
+  const hid_t var = pb_frames_open(found->table, found->location, "var");
+  const pb_status status = obs >= 0 && var >= 0 ? list_anndata(found, name, obs, var, error)
+                                                : list(found, name, found->location, error);
+  pb_hdf5_release(obs);
+  pb_hdf5_release(var);
+  return status;
+}
+
 // ---- The number of patients ----
 
 // The axis that would count patients if nothing else told.
 static int usual_axis(const pb_table *table, const pb_dataset *dataset) {
-  if (dataset->from_pandas) return 0;
+  if (dataset->from_pandas || dataset->from_anndata) return 0;
   if (dataset->extent[0] == 1 || dataset->extent[1] == 1) return dataset->extent[1] > 1;
   const char *given = table->options->patients_in;
   return given ? strcmp(given, "columns") == 0 : dataset->from_matlab;
@@ -195,9 +238,10 @@ static pb_status count_patients(const catalog *found, pb_error *error) {
   free(votes);
   if (count > 0) return PB_OK;
   const pb_dataset *first = found->datasets;
-  return pb_fail_column(found->table,
-                        first->name_count > 0 && first->names ? *first->names : first->name,
-                        first->problem, error);
+  return pb_fail_column(
+      found->table,
+      first->name_count > 0 && first->names && !first->is_sparse ? *first->names : first->name,
+      first->problem, error);
 }
 
 static const char *orient(pb_table *table, pb_dataset *dataset) {
@@ -213,7 +257,7 @@ static const char *orient(pb_table *table, pb_dataset *dataset) {
   if (extent[1 - dataset->patient_axis] > PB_MAX_COLUMNS) {
     return "is wider than the limit of 1,000,000 columns";
   }
-  if (extent[0] == extent[1] && extent[0] > 1 && !dataset->from_pandas &&
+  if (extent[0] == extent[1] && extent[0] > 1 && !dataset->from_pandas && !dataset->from_anndata &&
       !table->options->patients_in) {
     return "is a square matrix; give --patients-in rows or --patients-in columns";
   }
@@ -223,6 +267,10 @@ static const char *orient(pb_table *table, pb_dataset *dataset) {
 static pb_status add_datasets(const catalog *found, pb_error *error) {
   for (pb_dataset *each = found->datasets; each < found->datasets + found->count; each++) {
     if (!each->problem) each->problem = orient(found->table, each);
+    if (each->is_sparse) {
+      PB_TRY(pb_hdf5_add_sparse(found->table, each, error));
+      continue;
+    }
     const hid_t handle =
         each->problem ? H5I_INVALID_HID : H5Dopen2(found->location, each->link, H5P_DEFAULT);
     const pb_status status = pb_hdf5_add_columns(found->table, each, handle, error);
@@ -244,16 +292,17 @@ static pb_status open_location(pb_table *table, const char *name, int depth, pb_
     return PB_FAIL(error, PB_BAD_INPUT, "%s: '%s' %s", table->path, name,
                    refused ? PB_LINK_PROBLEM : "is not a group or dataset in it");
   }
-  catalog found = {.table = table};
+  catalog found = {.table = table, .prefix = ""};
   PB_TRY(pb_frames_check(table, state->location, &found.from_pandas, error));
-  const bool is_group =
-      H5Iget_type(state->location) == H5I_GROUP && !pb_frames_is_column(table, state->location);
+  const bool is_group = H5Iget_type(state->location) == H5I_GROUP &&
+                        !pb_frames_is_column(table, state->location) &&
+                        !pb_hdf5_is_sparse(table, state->location);
   if (!is_group) {
     pb_hdf5_release(state->location);
     state->location = H5Gopen2(state->file, "/", H5P_DEFAULT);
   }
   found.location = state->location;
-  PB_TRY(list(&found, name, is_group, error));
+  PB_TRY(is_group ? list_group(&found, name, error) : list(&found, name, H5I_INVALID_HID, error));
   if (found.count > 0) {
     PB_TRY(count_patients(&found, error));
     return add_datasets(&found, error);

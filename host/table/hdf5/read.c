@@ -71,8 +71,7 @@ int64_t pb_direct_memory(const pb_part *part) {
   return piece_rows(part) * part->row_step;
 }
 
-// NULL, or why it failed.
-static const char *read_bytes(const pb_part *part, int64_t at, int64_t size, char *buffer) {
+const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *buffer) {
   for (int64_t done = 0; done < size;) {
     const ssize_t got = pread(part->file, buffer + done, size - done, part->address + at + done);
     if (got == 0) return "the file is cut short";
@@ -87,13 +86,13 @@ static const char *read_piece(const pb_part *part, int64_t row, int64_t rows, ch
   const int64_t at = row * part->row_step;
   const int64_t size = rows * part->row_step;
   if (part->dataset->patient_axis == 0) {
-    const char *cause = read_bytes(part, at, size, buffer);
+    const char *cause = pb_direct_read(part, at, size, buffer);
     if (!cause) transpose(part, buffer, row, rows, out);
     return cause;
   }
   for (const pb_pick *pick = part->picks; pick < part->picks + part->pick_count; pick++) {
     const int64_t member = pick->field->offset;
-    const char *cause = read_bytes(part, at + pick->offset - member, size, buffer);
+    const char *cause = pb_direct_read(part, at + pick->offset - member, size, buffer);
     if (cause) return cause;
     decode(pick, buffer + member, part->row_step, rows, place(out, pick, row));
   }

@@ -62,6 +62,11 @@ static pb_route choose_route(pb_part *part, hid_t creation) {
   return layout == H5D_CHUNKED && pb_chunks_accept(part, creation) ? PB_CHUNKS : PB_LIBRARY;
 }
 
+void pb_hdf5_choose_route(pb_part *part, hid_t creation) {
+  part->file = descriptor_of(part->handle);
+  part->route = choose_route(part, creation);
+}
+
 static bool can_share(const pb_part *part, const pb_pick *pick) {
   const pb_field *first = part->picks->field;
   if (pick->field->dataset != part->dataset) return false;
@@ -95,8 +100,7 @@ static pb_status open_part(pb_scan *scan, pb_part *part, int64_t available, pb_e
   if (dataset->problem) return pb_fail_column(table, dataset->name, dataset->problem, error);
 
   const hid_t creation = H5Dget_create_plist(part->handle);
-  part->file = descriptor_of(part->handle);
-  part->route = choose_route(part, creation);
+  pb_hdf5_choose_route(part, creation);
   part->pick_count = 1;
   while (part->pick_count < available && can_share(part, &part->picks[part->pick_count])) {
     part->pick_count++;

@@ -75,17 +75,26 @@ typedef struct pb_hdf5_scan {
 
 // ---- Routes ----
 
+// For an open dataset. It also sets the part's `file` and `element_bytes`.
+void pb_hdf5_choose_route(pb_part *part, hid_t creation);
+
 int64_t pb_direct_memory(const pb_part *part);  // for each thread
+// NULL, or why it failed.
+const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *buffer);
 
 // Whether we can undo a dataset's filters ourselves; if so, `part` records them.
 bool pb_chunks_accept(pb_part *part, hid_t creation);
 pb_status pb_chunks_open(pb_scan *scan, pb_part *part, hid_t creation, pb_error *error);
 void pb_chunks_corner(const pb_part *part, int64_t band, int64_t tile, hsize_t corner[2]);
+// Threads may call it together. It gives no message.
+pb_status pb_chunks_load(const pb_part *part, int64_t band, int64_t tile, char *out);
 int64_t pb_chunks_memory(const pb_part *part, int64_t rows);
 pb_status pb_chunks_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error);
 
 pb_status pb_window_open(pb_scan *scan, pb_part *part, pb_error *error);
 pb_status pb_window_collect(pb_table *table, const pb_part *part, pb_error *error);
+pb_status pb_window_read(const pb_table *table, const pb_part *part, int64_t first_row,
+                         int64_t rows, char *buffer, pb_error *error);
 int64_t pb_window_memory(const pb_part *part, int64_t rows);
 pb_status pb_window_prepare(pb_table *table, pb_part *part, int64_t first_row, int64_t rows,
                             pb_error *error);

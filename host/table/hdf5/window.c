@@ -50,8 +50,8 @@ static int64_t span(const pb_part *part) {
   return part->picks[part->pick_count - 1].field->position - part->picks->field->position + 1;
 }
 
-static pb_status read_range(const pb_table *table, const pb_part *part, int64_t first_row,
-                            int64_t rows, char *buffer, pb_error *error) {
+pb_status pb_window_read(const pb_table *table, const pb_part *part, int64_t first_row,
+                         int64_t rows, char *buffer, pb_error *error) {
   const int axis = part->dataset->patient_axis;
   hsize_t start[2];
   hsize_t count[2];
@@ -97,7 +97,7 @@ static pb_status read_strings(pb_table *table, const pb_part *part, int64_t firs
     const int64_t row = first_row + done;
     char *buffer = calloc(count, part->text.size);
     if (!buffer) return PB_OUT_OF_MEMORY(error);
-    pb_status status = read_range(table, part, row, count, buffer, error);
+    pb_status status = pb_window_read(table, part, row, count, buffer, error);
     if (status == PB_OK) {
       status = code_strings(table, part, buffer, row, count, codes ? codes + done : NULL, error);
     }
@@ -191,6 +191,6 @@ pb_status pb_window_prepare(pb_table *table, pb_part *part, int64_t first_row, i
     const int64_t position = pick->field->position - part->picks->field->position;
     pick->offset = position * part->element_bytes * (by_rows ? 1 : rows);
   }
-  if (!part->text.size) return read_range(table, part, first_row, rows, part->ring, error);
+  if (!part->text.size) return pb_window_read(table, part, first_row, rows, part->ring, error);
   return read_strings(table, part, first_row, rows, (double *)part->ring, error);
 }

@@ -7,6 +7,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "host/table/hdf5/scan.h"
+
 // Generous bounds on what HDF5 stores beside the cells.
 enum { FILE_BYTES = 1 << 14, DATASET_BYTES = 1 << 10, LEVEL_BYTES = 64 };
 
@@ -18,11 +20,19 @@ static int64_t row_bytes(const pb_slot *slot) {
   return pb_most(1, slot->width) * pb_cell_size(slot->kind);
 }
 
+static int64_t sparse_bytes(const pb_slot *slot, int64_t rows) {
+  int64_t bytes = FILE_BYTES + (rows + 1) * 8 + slot->entries * (4 + pb_cell_size(slot->kind));
+  for (int64_t j = 0; slot->names && j < slot->width; j++)
+    bytes += LEVEL_BYTES + (int64_t)strlen(slot->names[j]);
+  return bytes;
+}
+
 static pb_status check_room(const pb_writer *writer, int64_t rows, const pb_slot *slots,
                             int64_t count, pb_error *error) {
   int64_t bytes = FILE_BYTES;
   for (const pb_slot *slot = slots; slot < slots + count; slot++) {
-    bytes += DATASET_BYTES + 2 * (int64_t)strlen(slot->name) + rows * row_bytes(slot);
+    bytes += DATASET_BYTES + 2 * (int64_t)strlen(slot->name) +
+             (slot->is_sparse ? sparse_bytes(slot, rows) : rows * row_bytes(slot));
     for (int i = 0; slot->flag_labels && i < 2; i++) {
       bytes += LEVEL_BYTES + (int64_t)strlen(slot->flag_labels[i]);
     }
@@ -40,10 +50,16 @@ static pb_status check_room(const pb_writer *writer, int64_t rows, const pb_slot
   return ftruncate(writer->file, bytes) == 0 ? PB_OK : fail(writer, strerror(errno), error);
 }
 
-static bool describe(hid_t dataset, const pb_slot *slot, bool renamed) {
+static hid_t text_type(void) {
   const hid_t text = H5Tcopy(H5T_C_S1);
+  H5Tset_size(text, H5T_VARIABLE);
+  H5Tset_cset(text, H5T_CSET_UTF8);
+  return text;
+}
+
+static bool describe(hid_t dataset, const pb_slot *slot, bool renamed) {
+  const hid_t text = text_type();
   const bool done =
-      H5Tset_size(text, H5T_VARIABLE) >= 0 && H5Tset_cset(text, H5T_CSET_UTF8) >= 0 &&
       (!renamed || pb_hdf5_set_attribute(dataset, PB_NAME_ATTRIBUTE, text, -1, &slot->name)) &&
       (!slot->block ||
        pb_hdf5_set_attribute(dataset, PB_BLOCK_ATTRIBUTE, text, -1, &slot->block)) &&
@@ -57,26 +73,75 @@ static bool describe(hid_t dataset, const pb_slot *slot, bool renamed) {
   return done;
 }
 
-static bool add_dataset(hid_t file, hid_t creation, int64_t rows, int64_t index, pb_slot *slot) {
+static bool add_dataset(hid_t parent, const char *link, hid_t creation, int64_t rows, pb_slot *slot,
+                        bool renamed) {
   const hid_t types[PB_OTHER_NUMBER] = {
       [PB_INT8] = H5T_NATIVE_INT8,     [PB_UINT8] = H5T_NATIVE_UINT8,
       [PB_INT16] = H5T_NATIVE_INT16,   [PB_UINT16] = H5T_NATIVE_UINT16,
-      [PB_INT32] = H5T_NATIVE_INT32,   [PB_FLOAT32] = H5T_NATIVE_FLOAT,
-      [PB_FLOAT64] = H5T_NATIVE_DOUBLE};
+      [PB_INT32] = H5T_NATIVE_INT32,   [PB_INT64] = H5T_NATIVE_INT64,
+      [PB_FLOAT32] = H5T_NATIVE_FLOAT, [PB_FLOAT64] = H5T_NATIVE_DOUBLE};
+  const hsize_t extent[2] = {rows, slot->width};
+  const hid_t space = H5Screate_simple(slot->width ? 2 : 1, extent, NULL);
+  const hid_t dataset =
+      H5Dcreate2(parent, link, types[slot->kind], space, H5P_DEFAULT, creation, H5P_DEFAULT);
+  slot->address = (int64_t)H5Dget_offset(dataset);
+  const bool done =
+      dataset >= 0 && (slot->address > 0 || rows == 0) && describe(dataset, slot, renamed);
+  pb_hdf5_release(dataset);
+  pb_hdf5_release(space);
+  return done;
+}
+
+// So many names need a dataset.
+static bool add_names(hid_t group, hid_t text, const pb_slot *slot) {
+  const hid_t space = H5Screate_simple(1, &(hsize_t){slot->width}, NULL);
+  const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
+  H5Pset_obj_track_times(creation, false);
+  const hid_t dataset =
+      H5Dcreate2(group, "columns", text, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+  const bool done = H5Dwrite(dataset, text, H5S_ALL, H5S_ALL, H5P_DEFAULT, slot->names) >= 0;
+  pb_hdf5_release(dataset);
+  pb_hdf5_release(creation);
+  pb_hdf5_release(space);
+  return done;
+}
+
+static bool add_sparse(hid_t file, const char *link, hid_t creation, int64_t rows, pb_slot *slot,
+                       bool renamed) {
+  const char *const encoding[2] = {"csr_matrix", "0.1.0"};
+  const int64_t shape[2] = {rows, slot->width};
+  const hid_t timeless = H5Pcreate(H5P_GROUP_CREATE);
+  H5Pset_obj_track_times(timeless, false);
+  const hid_t group = H5Gcreate2(file, link, H5P_DEFAULT, timeless, H5P_DEFAULT);
+  const hid_t text = text_type();
+  pb_slot data = pb_slot_data(slot);
+  pb_slot indices = pb_slot_indices(slot);
+  pb_slot indptr = {"indptr", .kind = PB_INT64};
+  const bool done = describe(group, slot, renamed) &&
+                    pb_hdf5_set_attribute(group, "encoding-type", text, -1, &encoding[0]) &&
+                    pb_hdf5_set_attribute(group, "encoding-version", text, -1, &encoding[1]) &&
+                    pb_hdf5_set_attribute(group, "shape", H5T_NATIVE_INT64, 2, shape) &&
+                    add_dataset(group, data.name, creation, slot->entries, &data, false) &&
+                    add_dataset(group, indices.name, creation, slot->entries, &indices, false) &&
+                    add_dataset(group, indptr.name, creation, rows + 1, &indptr, false) &&
+                    (!slot->names || add_names(group, text, slot));
+  slot->address = data.address;
+  slot->indices_address = indices.address;
+  slot->indptr_address = indptr.address;
+  pb_hdf5_release(text);
+  pb_hdf5_release(group);
+  pb_hdf5_release(timeless);
+  return done;
+}
+
+static bool add_slot(hid_t file, hid_t creation, int64_t rows, int64_t index, pb_slot *slot) {
   // A name that HDF5 cannot take, or has already, goes into an attribute.
   const bool renamed = !*slot->name || strchr(slot->name, '/') || strcmp(slot->name, ".") == 0 ||
                        H5Lexists(file, slot->name, H5P_DEFAULT) != 0;
   char substitute[32];
   snprintf(substitute, sizeof substitute, "(column %" PRId64 ")", index + 1);
-  const hsize_t extent[2] = {rows, slot->width};
-  const hid_t space = H5Screate_simple(slot->width ? 2 : 1, extent, NULL);
-  const hid_t dataset = H5Dcreate2(file, renamed ? substitute : slot->name, types[slot->kind],
-                                   space, H5P_DEFAULT, creation, H5P_DEFAULT);
-  slot->address = (int64_t)H5Dget_offset(dataset);
-  const bool done = dataset >= 0 && slot->address > 0 && describe(dataset, slot, renamed);
-  pb_hdf5_release(dataset);
-  pb_hdf5_release(space);
-  return done;
+  return (slot->is_sparse ? add_sparse : add_dataset)(file, renamed ? substitute : slot->name,
+                                                      creation, rows, slot, renamed);
 }
 
 static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t count) {
@@ -93,11 +158,13 @@ static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t coun
   H5Pset_obj_track_times(creation, false);
   const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, ordered, access);
   int version = PB_FIRST_FORMAT;
-  for (int64_t i = 0; i < count; i++) version = slots[i].identifiers ? PB_FORMAT_VERSION : version;
+  for (int64_t i = 0; i < count; i++) {
+    if (slots[i].identifiers && version == PB_FIRST_FORMAT) version = PB_IDENTIFIERS_FORMAT;
+    if (slots[i].is_sparse) version = PB_FORMAT_VERSION;
+  }
   bool done =
       file >= 0 && pb_hdf5_set_attribute(file, PB_FORMAT_ATTRIBUTE, H5T_NATIVE_INT, -1, &version);
-  for (int64_t i = 0; done && i < count; i++)
-    done = add_dataset(file, creation, rows, i, &slots[i]);
+  for (int64_t i = 0; done && i < count; i++) done = add_slot(file, creation, rows, i, &slots[i]);
   pb_hdf5_release(creation);
   pb_hdf5_release(ordered);
   pb_hdf5_release(access);
@@ -108,7 +175,7 @@ pb_status pb_writer_open(pb_writer *writer, const char *path, const char *input,
                          pb_slot *slots, int64_t count, pb_error *error) {
   writer->file = -1;
   PB_TRY(pb_output_begin(&writer->output, path, input, error));
-  writer->file = open(writer->output.temporary, O_WRONLY | O_CLOEXEC);
+  writer->file = open(writer->output.temporary, O_RDWR | O_CLOEXEC);
   if (writer->file < 0) return fail(writer, strerror(errno), error);
   PB_TRY(check_room(writer, rows, slots, count, error));
   bool done = false;
@@ -130,6 +197,60 @@ pb_status pb_writer_put(const pb_writer *writer, const pb_slot *slot, int64_t fi
   const int64_t end = (at + rows * row_bytes(slot)) / STRETCH * STRETCH;
   if (end > first) (void)sync_file_range(writer->file, first, end - first, SYNC_FILE_RANGE_WRITE);
   return PB_OK;
+}
+
+pb_status pb_writer_put_cells(const pb_writer *writer, const pb_slot *slot, int64_t first_row,
+                              int64_t rows, const double *cells, pb_error *error) {
+  const int64_t size = pb_cell_size(slot->kind);
+  if (size == 8) return pb_writer_put(writer, slot, first_row, rows, cells, error);
+  union {
+    uint8_t one[PB_BLOCK_ROWS];
+    uint16_t two[PB_BLOCK_ROWS];
+    int32_t four[PB_BLOCK_ROWS];
+    float real[PB_BLOCK_ROWS];
+  } narrow;
+  for (int64_t i = 0; i < rows; i++) {
+    if (slot->kind == PB_FLOAT32) {
+      narrow.real[i] = (float)cells[i];
+      continue;
+    }
+    const int32_t whole = isnan(cells[i]) ? -1 : (int32_t)cells[i];  // only codes can be missing
+    if (size == 1) narrow.one[i] = (uint8_t)whole;
+    if (size == 2) narrow.two[i] = (uint16_t)whole;
+    if (size == 4) narrow.four[i] = whole;
+  }
+  return pb_writer_put(writer, slot, first_row, rows, &narrow, error);
+}
+
+pb_status pb_writer_put_sparse(const pb_writer *writer, const pb_slot *slot, pb_span rows,
+                               int64_t first_entry, const pb_sparse_rows *sparse,
+                               int64_t first_column, pb_error *error) {
+  const pb_slot data = pb_slot_data(slot);
+  const pb_slot indices = pb_slot_indices(slot);
+  const pb_slot indptr = {.kind = PB_INT64, .address = slot->indptr_address};
+  const int64_t count = pb_span_length(rows);
+  for (int64_t done = 0; done < sparse->starts[count]; done += PB_BLOCK_ROWS) {
+    const int64_t size = pb_least(PB_BLOCK_ROWS, sparse->starts[count] - done);
+    int32_t columns[PB_BLOCK_ROWS];
+    double values[PB_BLOCK_ROWS];
+    for (int64_t k = 0; k < size; k++) {
+      columns[k] = (int32_t)(sparse->entries[done + k].column - first_column);
+      values[k] = sparse->entries[done + k].value;
+    }
+    PB_TRY(pb_writer_put(writer, &indices, first_entry + done, size, columns, error));
+    PB_TRY(pb_writer_put_cells(writer, &data, first_entry + done, size, values, error));
+  }
+  int64_t starts[PB_BLOCK_ROWS + 1];
+  for (int64_t i = 0; i <= count; i++) starts[i] = first_entry + sparse->starts[i];
+  return pb_writer_put(writer, &indptr, rows.first, count + 1, starts, error);
+}
+
+pb_status pb_writer_get(const pb_writer *writer, const pb_slot *slot, int64_t first_row,
+                        int64_t rows, void *cells, pb_error *error) {
+  const pb_part stored = {.file = writer->file, .address = slot->address};
+  const char *cause =
+      pb_direct_read(&stored, first_row * row_bytes(slot), rows * row_bytes(slot), cells);
+  return cause ? fail(writer, cause, error) : PB_OK;
 }
 
 static bool note(const char *path, const char *name, double value) {
