@@ -14,7 +14,38 @@ typedef struct pb_basis {
   int32_t *replaced;        // [replaced_count], ascending
   double *transform;        // [replaced_count][columns]
   double *inverse_squares;  // [columns]: 1 / sum of z^2, or 0 for a column that is set aside
+
+  // A penalised model's basis replaces nothing, and has Z[:, places[j]] = (X[:, j] - centres[j]) *
+  // scales[j]. Each of the three may be NULL.
+  int64_t design_columns;
+  const int32_t *places;  // ascending, but PB_LEFT_OUT for a column that the pass does without
+  const double *centres;  // 0 unless the column is dense in every block
+  const double *scales;
+  // A wide design is never made dense, and has no Hessians. Its models have one part, and a column
+  // that is not left out keeps its place.
+  bool is_wide;
+  int64_t most_dense, most_entries;  // as in pb_matrix
 } pb_basis;
+
+enum { PB_LEFT_OUT = -1 };
+
+PB_INLINE int64_t pb_basis_place(const pb_basis *basis, int64_t column) {
+  return basis->places ? basis->places[column] : column;
+}
+
+PB_INLINE double pb_basis_value(const pb_basis *basis, int64_t column, double x) {
+  return (x - (basis->centres ? basis->centres[column] : 0)) *
+         (basis->scales ? basis->scales[column] : 1);
+}
+
+// The most that one block has.
+static inline int64_t pb_most_dense(const pb_basis *basis) {
+  return basis->is_wide ? basis->most_dense : basis->columns;
+}
+
+static inline int64_t pb_most_entries(const pb_basis *basis, int64_t rows) {
+  return basis->is_wide ? basis->most_entries : pb_max(basis->most_entries, basis->columns * rows);
+}
 
 // A job has a model for each stage, and the last stage one for each arm. A pooled model is in all
 // of those places.
@@ -52,6 +83,10 @@ typedef struct pb_layout {
   int64_t sums[PB_STAGES];      // [PB_FIT_SUMS]
   int64_t products[PB_STAGES];  // scores, [part][columns]; or gradients, [slot][mean][columns]
   int64_t hessians[PB_STAGES];  // [pair][columns][columns], row-major upper triangles
+  // With a wide design. In place of a Hessian come its diagonal, and the sums of w z and w z^2.
+  int64_t losses;                 // [PB_STAGES], in float passes
+  int64_t curvatures[PB_STAGES];  // [columns], if the job sums them
+  int64_t moments[PB_STAGES];     // [2][columns], likewise
   int64_t size;
 } pb_layout;
 
@@ -73,6 +108,7 @@ typedef struct pb_job {
   // Whether a stage's models are being fitted. If not, their scores and Hessians are left out.
   bool fits[PB_STAGES];
   bool skips_hessians;
+  bool sums_curvatures[PB_STAGES], sums_moments[PB_STAGES];  // of a wide design that is fitted
 
   // Passes in double: the lane that gives the weights, or PB_FULL_SAMPLE.
   int64_t lane;
@@ -88,6 +124,7 @@ typedef struct pb_job {
   bool shares_treatment;                // with the job before it: its rows and first two stages
   pb_units units;                       // also of the outcome models' offsets, and of the totals
   const float *offsets[PB_JOB_MODELS];  // [tile][part][columns][PB_LANES], or NULL
+  bool sums_losses[PB_STAGES];          // of a wide design: at least those that it fits
   int edge_count;
   const float *edges;  // [tile][edge_count][PB_LANES], ascending; a bin includes its upper edge
 
@@ -122,6 +159,11 @@ typedef struct pb_pass {
 
 PB_INLINE bool pb_pass_is_float(const pb_pass *pass) {
   return pass->kind >= PB_PASS_SCORES;
+}
+
+// All of a pass's bases are wide, or none. Its float passes are then PB_PASS_REFITS.
+PB_INLINE bool pb_pass_is_wide(const pb_pass *pass) {
+  return pass->bases[0].is_wide;
 }
 
 PB_INLINE int64_t pb_stage_columns(const pb_pass *pass, int stage) {
@@ -198,9 +240,12 @@ PB_INLINE int pb_hessian_blocks(const pb_job *job, int stage) {
 
 static inline pb_layout pb_job_layout(const pb_pass *pass, const pb_job *job) {
   const pb_recipe *recipe = &job->recipe;
-  pb_layout layout = {pb_term_count(recipe), {0}, {0}, {0}, 0};
+  pb_layout layout = {pb_term_count(recipe), {0}, {0}, {0}, 0, {0}, {0}, 0};
   if (pass->kind == PB_PASS_ROWS) return layout;
   layout.size = layout.bins + (job->edges ? (job->edge_count + 1) * PB_BIN_TERMS : 0);
+  const bool is_wide = pb_pass_is_wide(pass);
+  layout.losses = layout.size;
+  layout.size += is_wide && pb_pass_is_float(pass) ? PB_STAGES : 0;
   for (int stage = 0; stage < PB_STAGES; stage++) {
     const int64_t columns = pb_stage_columns(pass, stage);
     const int64_t parts = job->fits[stage] ? pb_parts(recipe, stage) : 0;
@@ -211,7 +256,10 @@ static inline pb_layout pb_job_layout(const pb_pass *pass, const pb_job *job) {
     layout.products[stage] = layout.size += is_fit ? PB_FIT_SUMS : 0;
     layout.size += (pass->kind == PB_PASS_SLOPES ? gradients : parts) * columns;
     layout.hessians[stage] = layout.size;
-    layout.size += is_fit ? pb_hessian_blocks(job, stage) * columns * columns : 0;
+    layout.size += is_fit && !is_wide ? pb_hessian_blocks(job, stage) * columns * columns : 0;
+    layout.curvatures[stage] = layout.size;
+    layout.moments[stage] = layout.size += job->sums_curvatures[stage] ? columns : 0;
+    layout.size += job->sums_moments[stage] ? 2 * columns : 0;
   }
   return layout;
 }

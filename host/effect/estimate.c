@@ -10,8 +10,10 @@
 static pb_case *start_cases(pb_analysis *analysis) {
   const pb_design *design = analysis->design;
   pb_arena *arena = &analysis->arena;
-  for (int matrix = 0; matrix < design->matrix_count; matrix++)
+  for (int matrix = 0; matrix < design->matrix_count; matrix++) {
     pb_basis_allocate(&analysis->bases.of[matrix], design->matrices[matrix].column_count, arena);
+    analysis->bases.of[matrix].most_entries = design->matrices[matrix].most_entries;
+  }
   const int64_t parts = design->arm_count > 2 ? design->arm_count - 1 : 0;
   pb_basis_allocate(&analysis->bases.stacked, parts * design->matrices[0].column_count, arena);
   const pb_pass pass = pb_analysis_pass(analysis, PB_PASS_FIT);

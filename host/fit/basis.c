@@ -12,7 +12,8 @@ static const double MODERATE_SQUARE = 1e12;  // mean squares beyond this either 
 
 void pb_basis_allocate(pb_basis *basis, int64_t columns, pb_arena *arena) {
   *basis = (pb_basis){columns, 0, PB_NEW(arena, int32_t, columns),
-                      PB_NEW(arena, double, columns *columns), PB_NEW(arena, double, columns)};
+                      PB_NEW(arena, double, columns *columns),
+                      .inverse_squares = PB_NEW(arena, double, columns)};
 }
 
 void pb_stack_basis(const pb_basis *basis, pb_basis *stacked) {

@@ -330,7 +330,7 @@ static hunter *new_hunters(const pb_cohort *cohort, const pb_basis *bases, pb_ar
   for (int thread = 0; hunters && thread < cohort->budget.threads; thread++) {
     int64_t columns = 0;
     for (int matrix = 0; matrix < cohort->design->matrix_count; matrix++) {
-      pb_tile_allocate(&hunters[thread].tiles[matrix], bases[matrix].columns, 1, 0, arena);
+      pb_tile_allocate(&hunters[thread].tiles[matrix], &bases[matrix], 1, 0, arena);
       columns = pb_max(columns, bases[matrix].columns);
     }
     hunters[thread].row = PB_NEW(arena, double, columns);

@@ -23,7 +23,14 @@ static void add_fit(const tile_task *task, const pb_job *job, const pb_rows_f64 
   add_sums(task, values, PB_FIT_SUMS, totals + job->layout.sums[stage]);
   pb_tile_add_products(tile, (double *)(values + PB_FIT_SUMS), parts,
                        totals + job->layout.products[stage]);
-  for (int pair = 0; pair < pb_hessian_blocks(job, stage); pair++) {
+  if (job->sums_curvatures[stage])
+    pb_tile_add_squares(tile, values[PB_FIT_SUMS + 1], totals + job->layout.curvatures[stage]);
+  if (job->sums_moments[stage]) {
+    double *moments = totals + job->layout.moments[stage];
+    pb_tile_add_products(tile, values[PB_FIT_WEIGHT], 1, moments);
+    pb_tile_add_squares(tile, values[PB_FIT_WEIGHT], moments + tile->columns);
+  }
+  for (int pair = 0; !pb_pass_is_wide(task->pass) && pair < pb_hessian_blocks(job, stage); pair++) {
     pb_tile_add_gram(tile, values[PB_FIT_SUMS + parts + pair],
                      totals + job->layout.hessians[stage] + pair * tile->columns * tile->columns);
   }

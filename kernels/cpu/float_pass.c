@@ -65,6 +65,32 @@ static void add_scores(const strip_task *task, int stage) {
   }
 }
 
+static pb_lanes *fit_lines(const strip_task *task, int64_t row, int stage) {
+  return task->scratch->fit_lines + (row * PB_STAGES + stage) * PB_FIT_LINES;
+}
+
+static void add_diagonals(const strip_task *task, int stage) {
+  const pb_job *job = task->job;
+  strip z = strip_of(task, task->pass->matrix_of[pb_use_of(stage)]);
+  z.pitch = (int64_t)PB_STAGES * PB_FIT_LINES;
+  const pb_lanes *lines = (const pb_lanes *)fit_lines(task, 0, stage);
+  if (job->sums_curvatures[stage])
+    multiply_squares(&z, lines + PB_FIT_LINE_CURVATURE,
+                     task->totals + job->layout.curvatures[stage]);
+  if (!job->sums_moments[stage]) return;
+  pb_lanes *moments = task->totals + job->layout.moments[stage];
+  multiply_backward(&z, lines + PB_FIT_LINE_WEIGHT, moments);
+  multiply_squares(&z, lines + PB_FIT_LINE_WEIGHT, moments + pb_stage_columns(task->pass, stage));
+}
+
+static void add_losses(const strip_task *task, const pb_rows_f32 *rows, int64_t row,
+                       pb_lanes *losses) {
+  for (int stage = 0; stage < PB_STAGES; stage++) {
+    if (task->job->sums_losses[stage])
+      pb_refit_fit_values(rows, stage, losses[stage], fit_lines(task, row, stage));
+  }
+}
+
 static void anchor_shares(const strip_task *task, int stage) {
   const pb_recipe recipe = task->job->recipe;
   for (int64_t row = 0; row < task->rows; row++) {
@@ -120,13 +146,19 @@ PB_INLINE void refit_rows_by(const strip_task *task, const pb_recipe *recipe) {
   const pb_job *job = task->job;
   pb_lanes sums[PB_MOST_TERMS];  // summing by strip first keeps the rounding small
   memset(sums, 0, pb_term_count(recipe) * sizeof *sums);
+  const bool is_wide = pb_pass_is_wide(task->pass);
+  pb_lanes losses[PB_STAGES];
+  if (is_wide) memset(losses, 0, sizeof losses);
   for (int64_t row = 0; row < task->rows; row++) {
     const pb_rows_f32 rows = row_of(task, recipe, row);
     if (!job->shares_treatment)
       pb_refit_treatment(&rows, task->scratch->draws[row], job->edges || task->keeps_exposures);
     pb_refit_outcome(&rows, sums);
     if (job->edges) add_to_bins(task, &rows);
+    if (is_wide) add_losses(task, &rows, row, losses);
   }
+  for (int stage = 0; is_wide && stage < PB_STAGES; stage++)
+    PB_EACH_LANE task->totals[job->layout.losses + stage][i] += losses[stage][i];
   for (int term = 0; term < pb_term_count(recipe); term++)
     PB_EACH_LANE task->totals[term][i] += sums[term][i];
 }
@@ -152,6 +184,7 @@ static void run_job(const strip_task *task) {
     if (!task->job->fits[stage]) continue;
     if (!has_offsets) anchor_shares(task, stage);
     add_scores(task, stage);
+    add_diagonals(task, stage);
   }
 }
 

@@ -13,8 +13,8 @@ void pb_scratch_allocate(pb_scratch *scratch, const pb_pass *pass, int variant, 
   for (int64_t job = 0; job < pass->job_count; job++) means = pb_max(means, pass->jobs[job].means);
   const int64_t values = pb_max(slots * means, pb_fit_value_count(pass->arms));
   for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
-    pb_tile_allocate(&scratch->tiles[matrix], pass->bases[matrix].columns, pb_max(values, slots),
-                     variant, arena);
+    pb_tile_allocate(&scratch->tiles[matrix], &pass->bases[matrix], pb_max(values, slots), variant,
+                     arena);
   }
   scratch->weigher = PB_NEW(arena, pb_weigher, pass->resampling.lanes > 0);
   scratch->evaluation = PB_NEW(arena, pb_evaluation, 1);
@@ -26,6 +26,7 @@ void pb_scratch_allocate(pb_scratch *scratch, const pb_pass *pass, int variant, 
   const int64_t rows = pb_pass_is_float(pass) ? PB_STRIP_ROWS : 0;
   scratch->draws = PB_NEW(arena, pb_lanes, rows);
   scratch->cells = PB_NEW(arena, pb_lanes, rows * slots);
+  scratch->fit_lines = PB_NEW(arena, pb_lanes, rows * PB_STAGES * PB_FIT_LINES);
   scratch->exposures = PB_NEW(arena, pb_exposure_f32, rows);
   scratch->workings = PB_NEW(arena, pb_workings_f32, rows > 0);
 }
@@ -34,13 +35,14 @@ void pb_strips_allocate(pb_strips *strips, const pb_pass *pass, pb_arena *arena)
   const int64_t rows = pb_min(PB_BLOCK_ROWS, pass->resampling.table_rows);
   const int64_t padded_rows = rows + (int64_t)pass->groups * pass->arms * PB_STRIP_ROWS;
   for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
-    const int64_t columns = pass->bases[matrix].columns;
+    const pb_basis *basis = &pass->bases[matrix];
+    const int64_t entries = pb_most_entries(basis, pb_divide_up(rows, PB_SPARSE_COST));
     strips->matrices[matrix] = (pb_strip_matrix){
-        .dense_columns = PB_NEW(arena, int32_t, columns),
-        .dense = PB_NEW(arena, float, columns *padded_rows),
+        .dense_columns = PB_NEW(arena, int32_t, pb_most_dense(basis)),
+        .dense = PB_NEW(arena, float, pb_most_dense(basis) * padded_rows),
         .row_starts = PB_NEW(arena, int32_t, rows + 1),
-        .sparse_columns = PB_NEW(arena, int32_t, columns * rows / PB_SPARSE_COST),
-        .sparse = PB_NEW(arena, float, columns *rows / PB_SPARSE_COST),
+        .sparse_columns = PB_NEW(arena, int32_t, entries),
+        .sparse = PB_NEW(arena, float, entries),
     };
   }
   int64_t jobs[PB_MOST_GROUPS] = {0};

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/tile.h"
 #include "kernels/cpu/weigher.h"
+#include "kernels/math/penalised_rows.h"
 #include "kernels/math/slope_rows.h"
 
 enum {
@@ -24,8 +25,9 @@ typedef struct pb_scratch {
   pb_vector_f64 *projections;  // [means]
 
   // For a strip of rows in float.
-  pb_lanes *draws;  // [row]
-  pb_lanes *cells;  // [row][slot]
+  pb_lanes *draws;      // [row]
+  pb_lanes *cells;      // [row][slot]
+  pb_lanes *fit_lines;  // [row][stage][PB_FIT_LINES]
   pb_exposure_f32 *exposures;
   pb_workings_f32 *workings;
 } pb_scratch;

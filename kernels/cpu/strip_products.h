@@ -32,7 +32,7 @@ typedef struct strip {
 
 // Forward:  out[first + i] = sum over slots k of z(first + i, k) * in[column of k].
 // Backward: out[column of first + i] += sum over rows k of z(k, first + i) * in[k].
-PB_INLINE void multiply_patch(const strip *z, bool forward, int64_t first, int lines,
+PB_INLINE void multiply_patch(const strip *z, bool forward, bool squared, int64_t first, int lines,
                               const pb_lanes *in, pb_lanes *out) {
   const int32_t *columns = z->matrix->dense_columns;
   const int64_t depth = forward ? z->matrix->dense_count : z->rows;
@@ -44,7 +44,8 @@ PB_INLINE void multiply_patch(const strip *z, bool forward, int64_t first, int l
       const vector *factors = (const vector *)in[forward ? columns[k] : k * z->pitch] + part;
 #pragma GCC unroll 6
       for (int i = 0; i < lines; i++) {
-        const float value = z->dense[(first + i) * line_step + k * depth_step];
+        const float cell = z->dense[(first + i) * line_step + k * depth_step];
+        const float value = squared ? cell * cell : cell;
 #pragma GCC unroll 4
         for (int v = 0; v < PATCH_VECTORS; v++) sums[i][v] += value * factors[v];
       }
@@ -64,7 +65,7 @@ PB_INLINE void multiply_patch(const strip *z, bool forward, int64_t first, int l
 // out[rows] = Z * offsets[columns]
 static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *out) {
   for (int64_t row = 0; row < z->rows; row += PATCH_LINES) {
-    multiply_patch(z, true, row, PATCH_LINES, offsets, out);
+    multiply_patch(z, true, false, row, PATCH_LINES, offsets, out);
   }
   if (z->row_starts[0] == z->row_starts[z->rows]) return;
   for (int64_t row = 0; row < z->rows; row++) {
@@ -79,15 +80,15 @@ static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *
   }
 }
 
-// scores[columns] += Z' * shares[rows]
-static void multiply_backward(const strip *z, const pb_lanes *shares, pb_lanes *scores) {
+PB_INLINE void multiply_backward_by(const strip *z, bool squared, const pb_lanes *shares,
+                                    pb_lanes *scores) {
   const int64_t dense = z->matrix->dense_count;
   int64_t slot = 0;
   for (; slot + PATCH_LINES <= dense; slot += PATCH_LINES) {
-    multiply_patch(z, false, slot, PATCH_LINES, shares, scores);
+    multiply_patch(z, false, squared, slot, PATCH_LINES, shares, scores);
   }
-  for (; slot + 2 <= dense; slot += 2) multiply_patch(z, false, slot, 2, shares, scores);
-  if (slot < dense) multiply_patch(z, false, slot, 1, shares, scores);
+  for (; slot + 2 <= dense; slot += 2) multiply_patch(z, false, squared, slot, 2, shares, scores);
+  if (slot < dense) multiply_patch(z, false, squared, slot, 1, shares, scores);
 
   const int32_t *columns = z->matrix->sparse_columns;
   const float *values = z->matrix->sparse;
@@ -98,10 +99,20 @@ static void multiply_backward(const strip *z, const pb_lanes *shares, pb_lanes *
     const int32_t end = z->row_starts[row + 1];
     for (int32_t at = z->row_starts[row]; at < end; at++) {
       vector *to = (vector *)scores[columns[at]];
-      const float value = values[at];
+      const float value = squared ? values[at] * values[at] : values[at];
       for (int v = 0; v < LINE_VECTORS; v++) to[v] += value * factors[v];
     }
   }
+}
+
+// scores[columns] += Z' * shares[rows]
+static void multiply_backward(const strip *z, const pb_lanes *shares, pb_lanes *scores) {
+  multiply_backward_by(z, false, shares, scores);
+}
+
+// The same with Z's values squared.
+static void multiply_squares(const strip *z, const pb_lanes *shares, pb_lanes *scores) {
+  multiply_backward_by(z, true, shares, scores);
 }
 
 #endif

@@ -3,53 +3,71 @@
 #include "kernels/base/clones.h"
 #include "kernels/cpu/vector_kernels.h"
 
-void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, int variant,
+void pb_tile_allocate(pb_tile *tile, const pb_basis *basis, int64_t vectors, int variant,
                       pb_arena *arena) {
-  const int64_t cells = columns * PB_TILE_ROWS;
+  const int64_t dense = pb_most_dense(basis);
+  const int64_t entries = 1 + pb_most_entries(basis, PB_TILE_ROWS);
   *tile = (pb_tile){
       .variant = variant,
-      .columns = columns,
-      .dense_columns = PB_NEW(arena, int32_t, columns),
-      .dense = PB_NEW(arena, double, cells),
+      .columns = basis->columns,
+      .dense_columns = PB_NEW(arena, int32_t, dense),
+      .dense = PB_NEW(arena, double, dense *PB_TILE_ROWS),
       .row_starts = PB_NEW(arena, int32_t, PB_TILE_ROWS + 1),
-      .sparse_columns = PB_NEW(arena, int32_t, cells),
-      .sparse = PB_NEW(arena, double, cells),
-      .slots = PB_NEW(arena, int32_t, columns),
-      .long_scratch = PB_NEW(arena, double, cells),
-      .square_scratch = PB_NEW(arena, double, columns *pb_max(columns, vectors)),
+      .sparse_columns = PB_NEW(arena, int32_t, entries),
+      .sparse = PB_NEW(arena, double, entries),
+      .slots = PB_NEW(arena, int32_t, basis->columns),
+      .long_scratch = PB_NEW(arena, double, dense *PB_TILE_ROWS),
+      .square_scratch = PB_NEW(arena, double, dense *pb_max(basis->is_wide ? 0 : dense, vectors)),
   };
 }
 
 PB_CLONED static void load_dense(pb_tile *tile, const pb_block *block, const pb_panel *panel,
-                                 int64_t first) {
+                                 const pb_basis *basis, int64_t first) {
   const int64_t rows = tile->rows;
-  for (int64_t column = 0; column < tile->columns; column++) tile->slots[column] = -1;
-  tile->dense_count = panel->dense_count;
+  for (int64_t slot = 0; slot < tile->dense_count; slot++)
+    tile->slots[tile->dense_columns[slot]] = 0;
+  tile->dense_count = 0;
   for (int64_t slot = 0; slot < panel->dense_count; slot++) {
+    const int64_t column = PB_BLOCK_ARRAY(int32_t, block, panel->dense_columns)[slot];
+    const int64_t place = pb_basis_place(basis, column);
+    if (place == PB_LEFT_OUT) continue;
     const int64_t start = slot * block->rows + first;
-    double *to = tile->dense + slot * PB_TILE_ROWS;
+    double *to = tile->dense + tile->dense_count * PB_TILE_ROWS;
     if (panel->narrow) {
       const float *from = PB_BLOCK_ARRAY(float, block, panel->dense) + start;
       for (int64_t row = 0; row < rows; row++) to[row] = from[row];
     } else {
       memcpy(to, PB_BLOCK_ARRAY(double, block, panel->dense) + start, rows * sizeof *to);
     }
-    tile->dense_columns[slot] = PB_BLOCK_ARRAY(int32_t, block, panel->dense_columns)[slot];
-    tile->slots[tile->dense_columns[slot]] = (int32_t)slot;
+    const double centre = basis->centres ? basis->centres[column] : 0;
+    const double scale = basis->scales ? basis->scales[column] : 1;
+    if (centre != 0 || scale != 1) {
+      for (int64_t row = 0; row < rows; row++) to[row] = (to[row] - centre) * scale;
+    }
+    tile->dense_columns[tile->dense_count] = (int32_t)place;
+    tile->slots[place] = (int32_t)++tile->dense_count;
   }
 }
 
-// Leaves out the columns that have become dense.
+// Leaves out the columns that have become dense. Each entry is written, and then kept or not, since
+// a branch on that could not be foreseen.
 static void load_sparse(pb_tile *tile, const pb_block *block, const pb_panel *panel,
-                        int64_t first) {
+                        const pb_basis *basis, int64_t first) {
   const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts) + first;
   const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
+  const pb_panel own = *panel;
+  const int32_t *places = basis->places;
+  const int32_t *slots = basis->replaced_count > 0 ? tile->slots : NULL;
+  const double *scales = basis->scales;
+  int32_t *restrict kept_columns = tile->sparse_columns;
+  double *restrict kept = tile->sparse;
   int32_t count = 0;
   for (int64_t row = 0; row < tile->rows; row++) {
-    for (int32_t at = starts[row]; at < starts[row + 1]; at++) {
-      if (tile->slots[columns[at]] >= 0) continue;
-      tile->sparse_columns[count] = columns[at];
-      tile->sparse[count++] = pb_panel_value(block, panel, panel->sparse, at);
+    for (int32_t at = starts[row], end = starts[row + 1]; at < end; at++) {
+      const int32_t place = kept_columns[count] = places ? places[columns[at]] : columns[at];
+      kept[count] = pb_panel_value(block, &own, own.sparse, at);
+      if (scales) kept[count] *= scales[columns[at]];
+      count += slots ? !slots[place] : place != PB_LEFT_OUT;
     }
     tile->row_starts[row + 1] = count;
   }
@@ -63,21 +81,34 @@ void pb_tile_load(pb_tile *tile, const pb_block *block, int matrix, const pb_bas
                   int64_t first, int64_t rows) {
   const pb_panel *panel = &block->panels[matrix];
   tile->rows = rows;
-  load_dense(tile, block, panel, first);
-  load_sparse(tile, block, panel, first);
+  load_dense(tile, block, panel, basis, first);
+  load_sparse(tile, block, panel, basis, first);
   if (basis->replaced_count == 0) return;
 
   pb_tile_multiply(tile, basis->transform, basis->replaced_count, tile->long_scratch);
   for (int64_t k = 0; k < basis->replaced_count; k++) {
     const int32_t column = basis->replaced[k];
-    if (tile->slots[column] < 0) {
-      tile->slots[column] = (int32_t)tile->dense_count;
-      tile->dense_columns[tile->dense_count++] = column;
+    if (!tile->slots[column]) {
+      tile->dense_columns[tile->dense_count] = column;
+      tile->slots[column] = (int32_t)++tile->dense_count;
     }
-    memcpy(tile->dense + (int64_t)tile->slots[column] * PB_TILE_ROWS,
+    memcpy(tile->dense + (int64_t)(tile->slots[column] - 1) * PB_TILE_ROWS,
            tile->long_scratch + k * PB_TILE_ROWS, rows * sizeof(double));
   }
-  if (tile->dense_count > panel->dense_count) load_sparse(tile, block, panel, first);
+  if (tile->dense_count > panel->dense_count) load_sparse(tile, block, panel, basis, first);
+}
+
+// In four sums, so that each need not wait for the last.
+static double multiply_row(const pb_tile *tile, int64_t row, const double *vector) {
+  double sums[4] = {0};
+  int32_t at = tile->row_starts[row];
+  const int32_t end = tile->row_starts[row + 1];
+  for (; at + 4 <= end; at += 4) {
+    for (int k = 0; k < 4; k++)
+      sums[k] += tile->sparse[at + k] * vector[tile->sparse_columns[at + k]];
+  }
+  for (; at < end; at++) sums[0] += tile->sparse[at] * vector[tile->sparse_columns[at]];
+  return sums[0] + sums[1] + (sums[2] + sums[3]);
 }
 
 void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t vectors,
@@ -92,14 +123,8 @@ void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t v
   pb_choose_kernels(tile->variant).combine(tile->dense, dense, tile->rows, gathered, vectors, out);
   if (!has_sparse(tile)) return;
   for (int64_t row = 0; row < tile->rows; row++) {
-    for (int64_t k = 0; k < vectors; k++) {
-      const double *vector = coefficients + k * tile->columns;
-      double sum = 0;
-      for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++) {
-        sum += tile->sparse[at] * vector[tile->sparse_columns[at]];
-      }
-      out[k * PB_TILE_ROWS + row] += sum;
-    }
+    for (int64_t k = 0; k < vectors; k++)
+      out[k * PB_TILE_ROWS + row] += multiply_row(tile, row, coefficients + k * tile->columns);
   }
 }
 
@@ -121,6 +146,20 @@ void pb_tile_add_products(const pb_tile *tile, const double *values, int64_t vec
         out[k * tile->columns + tile->sparse_columns[at]] += tile->sparse[at] * value;
       }
     }
+  }
+}
+
+void pb_tile_add_squares(const pb_tile *tile, const double *values, double *out) {
+  for (int64_t slot = 0; slot < tile->dense_count; slot++) {
+    const double *z = tile->dense + slot * PB_TILE_ROWS;
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t row = 0; row < tile->rows; row++) sum += z[row] * z[row] * values[row];
+    out[tile->dense_columns[slot]] += sum;
+  }
+  for (int64_t row = 0; row < tile->rows; row++) {
+    for (int32_t at = tile->row_starts[row]; at < tile->row_starts[row + 1]; at++)
+      out[tile->sparse_columns[at]] += tile->sparse[at] * tile->sparse[at] * values[row];
   }
 }
 
@@ -168,7 +207,7 @@ PB_CLONED static void add_sparse_gram(const pb_tile *tile, const double *weights
     }
   }
   for (int64_t column = 0; column < tile->columns; column++) {
-    for (int64_t slot = 0; tile->slots[column] < 0 && slot < dense; slot++) {
+    for (int64_t slot = 0; !tile->slots[column] && slot < dense; slot++) {
       out[upper_index(tile, column, tile->dense_columns[slot])] += mixed[column * dense + slot];
     }
   }

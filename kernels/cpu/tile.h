@@ -17,13 +17,13 @@ typedef struct pb_tile {
   int32_t *sparse_columns;
   double *sparse;
 
-  int32_t *slots;  // [columns]: a column's place in `dense`, or -1
+  int32_t *slots;  // [columns]: 1 + a column's place in `dense`, or 0
   double *long_scratch;
   double *square_scratch;
 } pb_tile;
 
 // `vectors` is the most that one product will take. Check the arena afterwards.
-void pb_tile_allocate(pb_tile *tile, int64_t columns, int64_t vectors, int variant,
+void pb_tile_allocate(pb_tile *tile, const pb_basis *basis, int64_t vectors, int variant,
                       pb_arena *arena);
 
 void pb_tile_load(pb_tile *tile, const pb_block *block, int matrix, const pb_basis *basis,
@@ -35,6 +35,9 @@ void pb_tile_multiply(const pb_tile *tile, const double *coefficients, int64_t v
 
 // out[k][columns] += Z' * values[k][rows]
 void pb_tile_add_products(const pb_tile *tile, const double *values, int64_t vectors, double *out);
+
+// out[columns] += the same with Z squared, for one vector
+void pb_tile_add_squares(const pb_tile *tile, const double *values, double *out);
 
 // The upper triangle of out[columns][columns] += Z' diag(weights) Z
 void pb_tile_add_gram(const pb_tile *tile, const double *weights, double *out);

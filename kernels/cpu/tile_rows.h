@@ -31,7 +31,21 @@ static void add_given(const tile_task *task, const pb_job *job) {
   }
 }
 
-static void predict(const tile_task *task, const pb_job *job) {
+// A slot at a time, straight from the coefficients, which are too long to gather for each tile.
+static void predict_wide(const tile_task *task, const pb_job *job) {
+  for (int slot = 0; slot < pb_slot_count(&job->recipe); slot++) {
+    const pb_predictor predictor = pb_slot_predictor(task->pass, &job->recipe, task->arm, slot);
+    const double *coefficients = job->coefficients[predictor.model];
+    double *out = task->scratch->evaluation->predictors[slot];
+    if (!coefficients) {
+      memset(out, 0, task->count * sizeof *out);
+    } else if (!job->shares_treatment || predictor.stage > PB_SCORE_STAGE) {
+      pb_tile_multiply(&task->scratch->tiles[predictor.matrix], coefficients, 1, out);
+    }
+  }
+}
+
+static void predict_runs(const tile_task *task, const pb_job *job) {
   const pb_recipe *recipe = &job->recipe;
   pb_vector_f64 *predictors = task->scratch->evaluation->predictors;
   for (int slot = 0, end = 0; slot < pb_slot_count(recipe); slot = end) {
@@ -41,6 +55,12 @@ static void predict(const tile_task *task, const pb_job *job) {
     pb_gather_coefficients(task->pass, job, task->arm, slot, end, tile->long_scratch);
     pb_tile_multiply(tile, tile->long_scratch, end - slot, (double *)(predictors + slot));
   }
+}
+
+static void predict(const tile_task *task, const pb_job *job) {
+  const pb_recipe *recipe = &job->recipe;
+  pb_vector_f64 *predictors = task->scratch->evaluation->predictors;
+  (pb_pass_is_wide(task->pass) ? predict_wide : predict_runs)(task, job);
   if (job->given) add_given(task, job);
   if (!task->pass->has_field[PB_FIELD_SCORE] && recipe->link != PB_IDENTITY) return;
   for (int i = 0; i < task->count; i++) {

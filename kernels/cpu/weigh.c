@@ -44,6 +44,16 @@ static void weigh_by_table(const pb_weigher *weigher, int64_t unit, float *weigh
   }
 }
 
+static void weigh_by_fold(const pb_weigher *weigher, pb_unit unit, float *weights) {
+  const pb_resampling *resampling = weigher->resampling;
+  const int folds = resampling->folds;
+  const int fold = pb_fold_of(resampling->seed, (uint64_t)unit.number, folds);
+  const int first = (int)weigher->tile * PB_LANES;
+  for (int lane = 0; lane < folds; lane++)
+    weights[lane] = pb_fold_weight(resampling, fold, unit.copies, first + lane);
+  for (int lane = folds; lane < PB_LANES; lane++) weights[lane] = weights[lane - folds];
+}
+
 // A stage at a time for several rows, so that the processor can overlap their long chains.
 static void weigh_by_words(const pb_weigher *weigher, const pb_unit *units, int64_t count,
                            pb_lanes *restrict weights) {
@@ -61,7 +71,9 @@ static void weigh_by_words(const pb_weigher *weigher, const pb_unit *units, int6
 
 void PB_FOR_SET(pb_weigh)(pb_weigher *weigher, const pb_unit *units, int64_t count,
                           pb_lanes *weights) {
-  if (weigher->resampling->drawn) {
+  if (weigher->resampling->folds) {
+    for (int64_t i = 0; i < count; i++) weigh_by_fold(weigher, units[i], weights[i]);
+  } else if (weigher->resampling->drawn) {
     for (int64_t i = 0; i < count; i++) weigh_by_table(weigher, units[i].number, weights[i]);
   } else if (weigher->resampling->scheme == PB_MULTINOMIAL) {
     for (int64_t i = 0; i < count; i++) weigh_by_counts(weigher, units[i].number, weights[i]);

@@ -47,7 +47,23 @@ PB_INLINE double pb_exp_f64(double x) {
 #endif
 }
 
-// For positive, normal x.
+// Both logarithms are for positive, normal x.
+PB_INLINE float pb_log_f32(float x) {
+#ifdef PB_ONE_LANE
+  return logf(x);
+#else
+  // As below.
+  const uint32_t root_half = pb_float_bits((float)M_SQRT1_2);
+  const uint32_t shifted = pb_float_bits(x) - root_half;
+  const float m = pb_bits_float((shifted & 0x7fffffU) + root_half);
+  const float s = (m - 1) / (m + 1);
+  float series = 0;
+#pragma GCC unroll 5
+  for (int power = 9; power > 0; power -= 2) series = fmaf(series, s * s, 2.0F / (float)power);
+  return fmaf((float)((int32_t)shifted >> 23), (float)M_LN2, s * series);
+#endif
+}
+
 PB_INLINE double pb_log_f64(double x) {
 #ifdef PB_ONE_LANE
   return log(x);

@@ -23,6 +23,7 @@ typedef struct PB_TYPED(pb_workings) {
   PB_VECTOR chances[PB_SCORE_STAGE + 1][PB_MOST_ARMS];  // by shift, so the row's own arm is first
   PB_VECTOR untrimmed;                                  // the weight; only with trimming
   PB_VECTOR seen;                                       // PB_ROW_SEEN; only with censoring
+  PB_VECTOR observed;                                   // the chance of that; likewise
   PB_VECTOR own;                                        // the predicted outcome in its own arm
   PB_VECTOR outcome_weight;                             // of the outcome model's fit
 } PB_TYPED(pb_workings);
@@ -184,7 +185,8 @@ PB_INLINE void PB_TYPED(pb_censor)(const PB_ROWS *rows) {
   PB_EACH {
     const PB_REAL inverse = 1 + PB_TYPED(pb_exp)(-cell[i]);
     rows->workings->seen[i] = PB_FACT(PB_FACT_OBSERVED) * inverse;
-    cell[i] = PB_FACT(PB_FACT_OBSERVED) - PB_TYPED(pb_reciprocal)(inverse);
+    rows->workings->observed[i] = PB_TYPED(pb_reciprocal)(inverse);
+    cell[i] = PB_FACT(PB_FACT_OBSERVED) - rows->workings->observed[i];
   }
 }
 

@@ -17,7 +17,7 @@
 // One Philox call serves a quad: four consecutive replicates.
 enum { PB_QUAD = 4 };
 
-typedef enum pb_purpose { PB_DRAW_WEIGHT, PB_DRAW_ROW, PB_DRAW_SPLIT } pb_purpose;
+typedef enum pb_purpose { PB_DRAW_WEIGHT, PB_DRAW_ROW, PB_DRAW_SPLIT, PB_DRAW_FOLD } pb_purpose;
 
 typedef struct pb_words {
   uint32_t word[PB_QUAD];
@@ -128,6 +128,10 @@ PB_INLINE uint32_t pb_range_rows(int64_t table_rows, int64_t range) {
   return (uint32_t)pb_max(0, pb_min(PB_RANGE_ROWS, table_rows - range * PB_RANGE_ROWS));
 }
 
+PB_INLINE int pb_fold_of(uint64_t seed, uint64_t unit, int folds) {
+  return (int)((uint64_t)pb_philox(seed, unit, 0, PB_DRAW_FOLD).word[0] * (uint64_t)folds >> 32);
+}
+
 // A pass takes replicates in tiles of this many lanes.
 enum { PB_LANES = 64, PB_TILE_QUADS = PB_LANES / PB_QUAD };
 
@@ -149,7 +153,20 @@ typedef struct pb_resampling {
   int64_t unit_count;
 
   const uint32_t *poisson_table;  // with frequencies: [PB_MOST_TABLED_FREQUENCY][PB_POISSON_LINE]
+
+  // Unless 0, there are no replicates: lane k leaves out fold k mod `folds`, or has only that one.
+  int folds;
+  bool holds_out;
 } pb_resampling;
+
+// A unit's copies are dealt out to the folds in turn, starting with its own.
+PB_INLINE float pb_fold_weight(const pb_resampling *resampling, int own_fold, float copies,
+                               int lane) {
+  const int folds = resampling->folds;
+  const int turn = (lane + folds - own_fold) % folds;
+  const int held = ((int)copies + folds - 1 - turn) / folds;
+  return resampling->holds_out ? (float)held : copies - (float)held;
+}
 
 PB_INLINE int64_t pb_lane_replicate(const pb_resampling *resampling, int64_t lane) {
   return (int64_t)resampling->quads[lane / PB_QUAD] * PB_QUAD + lane % PB_QUAD;
