@@ -25,7 +25,11 @@ typedef struct pb_outcome {
   const char *event;  // the level coded 1, or NULL for a numeric outcome
   int64_t row_group;  // the first outcome that uses just the same rows
   bool is_censored;   // with --missing-outcome weight: it is missing in some row of the table
+  bool is_control;    // --negative-controls names it
 } pb_outcome;
+
+// What it takes to fit a systematic error.
+enum { PB_FEWEST_CONTROLS = 5 };
 
 // Where a covariate's values are in a block.
 typedef enum pb_covariate_place {

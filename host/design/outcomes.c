@@ -35,6 +35,7 @@ static pb_status code_outcome(pb_design_state *state, pb_role *role, pb_outcome 
   if (family != PB_FAMILY_AUTO) outcome->family = family;
   outcome->is_censored =
       state->options->missing_outcome == PB_OUTCOME_WEIGHT && role->probe.gap_count > 0;
+  outcome->is_control = state->is_control && state->is_control[role->column];
   outcome->event = role->recoded ? role->labels[1] : NULL;
   return PB_OK;
 }

@@ -78,24 +78,53 @@ static pb_status find_one(pb_design_state *state, pb_role *role, const char *opt
   return PB_OK;
 }
 
+// Marks the negative controls, and adds those that --outcome lacks to its `*count` `columns`.
+static pb_status find_controls(pb_design_state *state, int64_t *columns, int64_t *count) {
+  const int64_t all = pb_table_column_count(state->table);
+  int64_t *controls = PB_NEW(&state->arena, int64_t, all);
+  bool *is_listed = PB_NEW(&state->arena, bool, all);
+  state->is_control = PB_NEW(&state->arena, bool, all);
+  if (!controls || !is_listed || !state->is_control) return PB_OUT_OF_MEMORY(state->error);
+  int64_t found = 0;
+  PB_TRY(find_columns(state, "--negative-controls", state->options->negative_controls, controls,
+                      &found));
+  for (int64_t i = 0; i < *count; i++) is_listed[columns[i]] = true;
+  for (int64_t i = 0; i < found; i++) {
+    state->is_control[controls[i]] = true;
+    if (!is_listed[controls[i]]) columns[(*count)++] = controls[i];
+  }
+  if (state->options->is_blind || (found >= PB_FEWEST_CONTROLS && found < *count)) return PB_OK;
+  if (found == *count) {
+    return PB_FAIL(state->error, PB_BAD_INPUT,
+                   "every outcome is a negative control; add the one in question to --outcome");
+  }
+  return PB_FAIL(state->error, PB_BAD_INPUT,
+                 "--negative-controls names only %" PRId64
+                 ", too few to show how a bias varies; name at least %d, and better 30 or more",
+                 found, PB_FEWEST_CONTROLS);
+}
+
 static pb_status find_outcomes(pb_design_state *state, int64_t *columns) {
   const pb_options *options = state->options;
   int64_t count = 0;
   if (options->outcome || !options->is_blind)
     PB_TRY(find_columns(state, "--outcome", options->outcome, columns, &count));
+  if (options->negative_controls) PB_TRY(find_controls(state, columns, &count));
   state->outcomes = PB_NEW(&state->arena, pb_role, count);
   if (!state->outcomes) return PB_OUT_OF_MEMORY(state->error);
   // A blind design notes which columns they are, to keep them out, and never reads them.
   state->outcome_count = options->is_blind ? 0 : count;
   for (int64_t i = 0; i < count; i++) {
+    const char *option =
+        state->is_control && state->is_control[columns[i]] ? "--negative-controls" : "--outcome";
     if (columns[i] == state->treatment.column) {
       return PB_FAIL(state->error, PB_BAD_INPUT,
-                     "'%s' is both the treatment and an outcome; take it out of --outcome",
-                     state->treatment.name);
+                     "'%s' is both the treatment and an outcome; take it out of %s",
+                     state->treatment.name, option);
     }
     state->duty[columns[i]] = PB_DUTY_OUTCOME;
     if (options->is_blind) continue;
-    assign(state, &state->outcomes[i], "--outcome", columns[i]);
+    assign(state, &state->outcomes[i], option, columns[i]);
     state->outcomes[i].probe.wants_gaps =
         count > 1 || options->missing_outcome == PB_OUTCOME_WEIGHT;
   }

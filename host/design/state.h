@@ -112,7 +112,8 @@ typedef struct pb_design_state {
   pb_role *outcomes;
   int64_t outcome_count;
   pb_role others[PB_OTHER_ROLES];
-  pb_duty *duty;  // [the table's columns]
+  pb_duty *duty;     // [the table's columns]
+  bool *is_control;  // [the table's columns]; NULL without --negative-controls
 
   const pb_role *arms;  // the treatment or the instrument
   int arm_count;

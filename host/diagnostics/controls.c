@@ -17,7 +17,7 @@ typedef struct member {
 } member;
 
 static bool is_log(const pb_effect *effect) {
-  return strstr(effect->scale, "ratio") != NULL;
+  return pb_is_ratio(pb_scale_named(effect->scale));
 }
 
 // A difference of risks, rates or times grows with how common its outcome is, so the controls' tell
@@ -37,7 +37,7 @@ static double from_fit_scale(const member *self, double value) {
 
 static member measure(const pb_outcome_report *report, pb_effect *effect, bool is_withheld,
                       double tail) {
-  member self = {effect, report, is_withheld};
+  member self = {effect, report, .is_withheld = is_withheld};
   const double critical = -pb_normal_quantile(tail);
   self.value = effect->interval ? to_fit_scale(&self, effect->estimate) : NAN;
   self.below = (self.value - to_fit_scale(&self, effect->lower)) / critical;

@@ -20,7 +20,7 @@ typedef struct pb_bias_sums {
 
 typedef struct pb_bias_model {
   double mean, deviation;  // by maximum likelihood
-  double centre, unit;  // of the values, and of the nodes
+  double centre, unit;     // of the values, and of the nodes
   pb_bias_sums nodes[PB_BIAS_NODES];
 } pb_bias_model;
 

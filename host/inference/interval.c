@@ -288,6 +288,7 @@ pb_status pb_infer(const pb_evidence *evidence, pb_interval method, double level
 
   effect->interval = effect->reason = NULL;
   effect->lower = effect->upper = effect->lower_simultaneous = effect->upper_simultaneous = NAN;
+  effect->estimate_calibrated = effect->lower_calibrated = effect->upper_calibrated = NAN;
   effect->failed = total - self.sample.count;
   check_estimate(&self);
   effect->se = isfinite(self.centre) ? pb_sample_deviation(self.sample) : NAN;

@@ -65,6 +65,11 @@ static pb_status check_combinations(const pb_options *o, pb_error *error) {
       {instrument && o->control,
        "--control does not suit --instrument, whose treatment has two levels or is a number; name "
        "the other level with --treated"},
+      {instrument && o->negative_controls && !o->is_blind,
+       "--negative-controls does not suit --instrument, whose estimates are too far from normal to "
+       "calibrate; name them with --outcome, and read their intervals"},
+      {!o->negative_controls && pb_options_given(o, "max-systematic-error"),
+       "--max-systematic-error does nothing without --negative-controls COLUMNS"},
       {stages && o->propensity_terms,
        "--propensity-terms does not suit 2sls, whose stages share their terms; use --covariates"},
       {stages && o->outcome_terms,

@@ -8,6 +8,7 @@ paribus_part(report
   SOURCES arm_tables.c assumptions.c diagnosis_tables.c effect_tables.c files.c hdf5_result.c
     heading.c json.c json_diagnostics.c judgement.c layout.c notes.c page.c phrase.c result.c text.c
     words.c
+    controls.c json_controls.c without_controls.c html/controls.c
     html/answer.c html/axis.c html/balance.c html/document.c html/forest.c html/markup.c
     html/methods.c html/overlap.c html/record.c html/robustness.c html/rows.c
     mask/diagnosis.c mask/flow.c mask/mask.c

@@ -5,7 +5,8 @@ enum { DECIMALS = 3 };
 // ---- The verdict ----
 
 static bool is_on_main_scale(const pb_result *result, const pb_systematic_error *fit) {
-  return !fit->is_log || pb_same_text(fit->scale, result->options.time ? "hazard-ratio" : "ratio");
+  return !fit->is_log ||
+         pb_scale_named(fit->scale) == (result->options.time ? PB_HAZARD_RATIO : PB_RATIO);
 }
 
 static double size_of(const pb_systematic_error *fit) {
@@ -39,7 +40,7 @@ const pb_systematic_error *pb_worst_systematic_error(const pb_result *result,
 
 const char *pb_bias_scale_words(const pb_page *page, const pb_systematic_error *fit) {
   if (!fit->is_log) return "difference in SDs";
-  if (pb_same_text(fit->scale, "ratio"))
+  if (pb_scale_named(fit->scale) == PB_RATIO)
     return PB_PHRASE(page->arena, "%s ratio", pb_phrase_mean(fit->family, false));
   return PB_PHRASE(page->arena, "%.*s ratio", (int)strcspn(fit->scale, "-"), fit->scale);
 }
@@ -56,10 +57,9 @@ const char *pb_bias_place_words(const pb_page *page, const pb_systematic_error *
 const char *pb_controls_words(const pb_page *page, const pb_systematic_error *fit) {
   if (!fit) return NULL;
   const char *place = pb_bias_place_words(page, fit);
-  const char *subject =
-      PB_PHRASE(page->arena, "%s's %s%s%s", fit->estimator, fit->is_log ? "log " : "",
-                pb_bias_scale_words(page, fit),
-                pb_or_empty(PB_CLAUSE(page, place, " (%.200s)", place)));
+  const char *subject = PB_PHRASE(page->arena, "%s's %s%s%s", fit->estimator,
+                                  fit->is_log ? "log " : "", pb_bias_scale_words(page, fit),
+                                  pb_or_empty(PB_CLAUSE(page, place, " (%.200s)", place)));
   if (!fit->model) {
     return PB_PHRASE(page->arena,
                      "FAILS: %s cannot be calibrated, since that takes %d usable negative "
@@ -84,7 +84,7 @@ const char *pb_calibrated_limit_words(const pb_page *page, const pb_effect *effe
 enum { PLACE, ESTIMATOR, SCALE, USED, MEAN, DEVIATION, SIZE, MISSES, STILL_MISSES };
 
 const char *const pb_bias_headings[PB_BIAS_COLUMNS] = {
-    [USED] = "controls",   [MEAN] = "mean",   [DEVIATION] = "sd",
+    [USED] = "controls",    [MEAN] = "mean",     [DEVIATION] = "sd",
     [SIZE] = "mean |bias|", [MISSES] = "missed", [STILL_MISSES] = "calibrated"};
 
 void pb_fill_bias_row(const pb_page *page, const pb_systematic_error *fit, const char **row) {
@@ -111,12 +111,13 @@ static const char *left_out_words(const pb_page *page) {
   for (int64_t i = 0; i < most->left_out_count; i++)
     pb_list_add(&names, most->left_out[i], page->arena);
   const int64_t least = result->options.min_cell;
-  return PB_CLAUSE(page, names.count > 0,
-                   "A fit leaves out the controls that have no finite interval%s. The most that one "
-                   "lacks are %s.",
-                   pb_or_empty(PB_CLAUSE(page, least > 1, ", or a count under %s (--min-cell)",
-                                         pb_page_count(page, least))),
-                   pb_list_text(&names, page->arena));
+  return PB_CLAUSE(
+      page, names.count > 0,
+      "A fit leaves out the controls that have no finite interval%s. The one with the fewest "
+      "lacks %s.",
+      pb_or_empty(PB_CLAUSE(page, least > 1, ", or a count under %s (--min-cell)",
+                            pb_page_count(page, least))),
+      pb_list_text(&names, page->arena));
 }
 
 const char *pb_bias_legend(const pb_page *page) {
@@ -133,16 +134,23 @@ const char *pb_bias_legend(const pb_page *page) {
   return pb_join_clauses(page, sentences, 3, " ");
 }
 
+static const char *short_place(const pb_page *page, const char *subgroup, const char *arm) {
+  const char *labels[] = {subgroup ? pb_page_label(page, subgroup) : NULL,
+                          page->result->arm_count > 2 ? pb_page_label(page, arm) : NULL};
+  return pb_join_clauses(page, labels, 2, ", ");
+}
+
 void pb_write_controls(const pb_page *page) {
   const pb_result *result = page->result;
   const int64_t count = result->systematic_error_count;
   pb_grid_row *rows = PB_NEW(page->arena, pb_grid_row, count + 1);
   if (!rows || count == 0) return;
   memcpy((void *)rows[0], (const void *)pb_bias_headings, sizeof pb_bias_headings);
+  rows[0][PLACE] = short_place(page, result->options.by, result->options.treatment);
   for (int64_t i = 0; i < count; i++) {
-    const char **row = rows[i + 1];
-    pb_fill_bias_row(page, &result->systematic_errors[i], row);
-    if (row[PLACE]) row[PLACE] = pb_page_label(page, row[PLACE]);
+    const pb_systematic_error *fit = &result->systematic_errors[i];
+    pb_fill_bias_row(page, fit, rows[i + 1]);
+    rows[i + 1][PLACE] = short_place(page, fit->subgroup, fit->treated);
   }
   fputs("\nSystematic error, from the negative controls; --json has their own estimates\n",
         page->out);

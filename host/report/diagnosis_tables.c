@@ -1,6 +1,6 @@
 // The diagnostics for a terminal: the verdict under each estimate, and the tables of diagnose.
 #include "host/diagnostics/verdict.h"
-#include "host/report/words.h"
+#include "host/report/controls.h"
 
 enum { MOST_TERMS = 40 };
 
@@ -15,6 +15,8 @@ void pb_write_verdict(const pb_page *page, const pb_outcome_report *outcome) {
 
 void pb_write_appraisal(const pb_page *page, const pb_outcome_report *outcome) {
   const pb_result *result = page->result;
+  const char *bias = pb_controls_words(page, pb_worst_systematic_error(result, outcome));
+  if (bias) PB_PARAGRAPH(page, "  Bias         ", "%s", bias);
   const char *agreement = pb_agreement_words(page, outcome);
   if (agreement) PB_PARAGRAPH(page, "  Estimators   ", "%s", agreement);
   const char *lead = "  Sensitivity  ";

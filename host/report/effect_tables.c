@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "host/effect/scale.h"
-#include "host/report/page.h"
+#include "host/report/controls.h"
 
 enum { RATIO_DECIMALS = 3 };
 
@@ -120,6 +120,11 @@ static void add_effect(table *self, const pb_effect *effect, pb_scale scale, int
   row[SANDWICH] = pb_page_number(page, effect->se_sandwich, decimals);
   row[MARK] =
       PB_CLAUSE(page, effect->reason, "[%d]", pb_footnote_number(&self->footnotes, effect->reason));
+  if (isnan(effect->estimate_calibrated)) return;
+  row = self->rows[self->row_count++];
+  row[self->has_arms ? ARM : ESTIMATOR] = "  calibrated";
+  row[ESTIMATE] = pb_page_number(page, effect->estimate_calibrated, decimals);
+  row[LIMITS] = pb_calibrated_limit_words(page, effect, decimals);
 }
 
 // Differences between subgroups have no means, which leaves room for their simultaneous limits.
@@ -141,7 +146,7 @@ void pb_write_effects(const pb_page *page, pb_effect_run run, pb_family family) 
       .has_arms = page->result->arm_count > 2,
       .has_means = !page->result->options.instrument && !run.first->versus,
       .simultaneous = shows_simultaneous(page->result, run),
-      .rows = PB_NEW(page->arena, pb_grid_row, 2 * (run.count + run.scales)),
+      .rows = PB_NEW(page->arena, pb_grid_row, 3 * (run.count + run.scales)),
       .footnotes.texts = PB_NEW(page->arena, const char *, run.count),
   };
   if (!self.rows || !self.footnotes.texts) return;

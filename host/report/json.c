@@ -22,6 +22,9 @@ static json_t *estimates(const pb_effect *effects, int64_t count) {
                {"failed", count_or_null(effect->failed)},
                {"lower_simultaneous", real(effect->lower_simultaneous)},
                {"upper_simultaneous", real(effect->upper_simultaneous)},
+               {"estimate_calibrated", real(effect->estimate_calibrated)},
+               {"lower_calibrated", real(effect->lower_calibrated)},
+               {"upper_calibrated", real(effect->upper_calibrated)},
                {"subgroup", string(effect->subgroup)});
     list = appended(list, effect->versus ? with(item, "versus", string(effect->versus)) : item);
   }
@@ -147,6 +150,7 @@ static json_t *outcome(const pb_result *result, const pb_outcome_report *report)
   json_t *object =
       OBJECT({"name", string(report->outcome.name)}, {"family", string(family)},
              {"event", string(report->outcome.event)}, {"subgroup", string(report->subgroup)},
+             {"negative_control", json_boolean(report->outcome.is_control)},
              {"clusters", report->clusters > 0 ? integer(report->clusters) : json_null()},
              {"treated", two_arms ? arm(result, report, PB_TREATED) : json_null()},
              {"control", two_arms ? arm(result, report, PB_CONTROL) : json_null()}, {"arms", arms},
@@ -215,6 +219,7 @@ static json_t *document(const pb_result *result, pb_arena *arena) {
       {"notes", notes}, {"assumptions", assumptions}, {"bootstrap", bootstrap(&result->bootstrap)},
       {"outcomes", outcomes(result)});
   answer = pb_with_diagnostics(answer, result);
+  answer = pb_with_systematic_errors(answer, result);
   answer = with(answer, "spec", pb_spec_of(&result->options, result->data));
   answer = with(answer, "settings", settings(&result->options, arena));
   return with(answer, "run", run(result));

@@ -56,4 +56,7 @@ static inline json_t *object_of(const member *members) {
 json_t *pb_with_diagnostics(json_t *object, const pb_result *result);
 json_t *pb_with_appraisal(json_t *object, const pb_result *result, const pb_outcome_report *report);
 
+// json_controls.c
+json_t *pb_with_systematic_errors(json_t *object, const pb_result *result);
+
 #endif

@@ -3,7 +3,7 @@
 
 #include "host/diagnostics/verdict.h"
 #include "host/effect/scale.h"
-#include "host/report/words.h"
+#include "host/report/controls.h"
 #include "kernels/base/status.h"
 
 // ---- Balance and overlap ----
@@ -115,7 +115,7 @@ const char *pb_sensitivity_words(const pb_page *page, const pb_outcome_report *r
 
 // ---- The gate ----
 
-// Prints nothing if every diagnosis passes.
+// Prints nothing if every check passes.
 static void write_failure(const pb_page *page) {
   const pb_result *result = page->result;
   int64_t failures = 0;
@@ -135,6 +135,11 @@ static void write_failure(const pb_page *page) {
   }
   if (failures > 1)
     fprintf(page->out, ". It is closed for %s more", pb_page_count(page, failures - 1));
+  const pb_systematic_error *worst = pb_worst_systematic_error(result, NULL);
+  if (worst && pb_check_systematic_error(result, worst) == PB_FAILED) {
+    fprintf(page->out, "%s. Bias %s", failures > 0 ? "" : "the gate is closed",
+            pb_controls_words(page, worst));
+  }
 }
 
 pb_status pb_result_gate(const pb_result *result, pb_error *error) {

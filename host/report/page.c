@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/options/plain_locale.h"
+#include "host/report/controls.h"
 #include "host/report/mask/mask.h"
 #include "host/system/characters.h"
 #include "kernels/base/status.h"
@@ -17,7 +18,7 @@ pb_status pb_render(const pb_result *result, bool always_masks, void write(const
   pb_arena arena = {0};
   *text = NULL;
   const pb_page page = {open_memstream(text, &size), &arena,
-                        pb_shown_result(result, always_masks, &arena)};
+                        pb_without_controls(pb_shown_result(result, always_masks, &arena), &arena)};
   if (page.out && page.result) PB_IN_PLAIN_LOCALE(write(&page));
   const bool written = page.out && !arena.failed && !ferror(page.out);
   pb_arena_free(&arena);

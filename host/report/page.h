@@ -21,7 +21,8 @@ typedef struct pb_page {
 const char *pb_join_clauses(const pb_page *page, const char *const *clauses, size_t count,
                             const char *between);
 
-// Collects what `write` prints. The page's result is masked if `always_masks`, or the user asked.
+// Collects what `write` prints. The page's result is masked if `always_masks`, or the user asked,
+// and lacks the negative controls' own outcomes.
 pb_status pb_render(const pb_result *result, bool always_masks, void write(const pb_page *),
                     char **text, pb_error *error);
 

@@ -148,6 +148,8 @@ struct pb_result {
   int64_t difference_count;
   pb_effect *differences;  // likewise, for each subgroup but the first
   pb_dossier *dossiers;    // of the effects, and then of the differences
+  int64_t systematic_error_count;
+  const struct pb_systematic_error *systematic_errors;  // see host/diagnostics/controls.h
   pb_lines ledger;
   pb_bootstrap_report bootstrap;
   pb_row_weights *row_weights;  // what --save-weights needs; NULL without it

@@ -1,5 +1,6 @@
 // A result as a page for a person.
 #include "host/report/assumptions.h"
+#include "host/report/controls.h"
 #include "host/report/notes.h"
 #include "host/report/words.h"
 
@@ -106,6 +107,7 @@ static void write_page(const pb_page *page) {
   } else {
     write_outcomes(page);
     pb_write_simultaneous_limits(page);
+    pb_write_controls(page);
   }
   write_notes(page);
   write_assumptions(page);

@@ -64,7 +64,8 @@ const pb_result *pb_without_controls(const pb_result *result, pb_arena *arena) {
     const int64_t gaps = k % groups > 0 ? report->effect_count : 0;
     differences += gaps;
     if (report->outcome.is_control) continue;
-    for (int64_t i = -gaps; i < 0; i++) kept->differences[kept->difference_count++] = differences[i];
+    for (int64_t i = -gaps; i < 0; i++)
+      kept->differences[kept->difference_count++] = differences[i];
     pb_outcome_report *copy = &kept->outcomes[kept->outcome_count++];
     *copy = *report;
     keep_diagnosis(&self, copy);

@@ -228,6 +228,8 @@ static void carry_outcome(node *at, const char *key, void *item) {
   ITEMS(arms, carry_arm), WHOLE(model_count), ARRAY(models, self->model_count, carry_model);
   WHOLE(first_stage_count), ITEMS(first_stages, carry_first_stage);
   REAL(spread), WHOLE(first_effect), WHOLE(effect_count), WHOLE(diagnosis);
+  if (self->outcome.is_control || json_object_get(fields.json, "outcome.is_control"))
+    WHOLE(outcome.is_control);
   if (self->appraisal.sensitivity || json_object_get(fields.json, "appraisal.sensitivity"))
     ARRAY(appraisal.sensitivity, at->all->result->arm_count, carry_sensitivity);
 }

@@ -133,6 +133,11 @@ typedef struct pb_effect {
   // Limits that hold together for all the effects with this estimator and scale.
   double lower_simultaneous;
   double upper_simultaneous;
+  // Allowing for the bias that "negative-controls" show; else NaN. A control's own are by the
+  // others.
+  double estimate_calibrated;
+  double lower_calibrated;
+  double upper_calibrated;
 } pb_effect;
 
 typedef struct pb_result pb_result;

@@ -100,6 +100,11 @@ class Result(Findings):
         """With `by`: each subgroup's effect against the first subgroup's."""
         return [dict(effect) for effect in self._document["subgroup_differences"]]
 
+    @property
+    def systematic_error(self) -> list[Record]:
+        """With `negative_controls`: the bias of each estimator, scale, arm and subgroup."""
+        return list(copy.deepcopy(self._document["systematic_error"]))
+
     @cached_property
     def replicates(self) -> NDArray[np.float64]:
         """[replicates][estimates], with NaN where one failed."""

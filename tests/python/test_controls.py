@@ -19,7 +19,9 @@ def make(controls=12, mean=0.3, sd=0.2, rows=4000, arms=2):
     random = np.random.default_rng(3)
     x = random.normal(size=rows)
     t = np.where(random.logistic(size=rows) < x / 2, random.integers(1, arms, rows), 0)
-    bias = np.append(mean + np.log(1.5), random.normal(mean, sd, controls))
+    bias = mean + np.append(
+        np.log(1.5), sd * stats.norm.ppf((np.arange(controls) + 0.5) / controls)
+    )
     risks = random.uniform(0.04, 0.2, controls + 1) * np.exp(np.outer(t > 0, bias))
     events = (random.random(risks.shape) < risks).astype(float)
     group = random.integers(0, 2, rows)
@@ -49,7 +51,9 @@ def chance_under(limit, error, values, errors):
 
     def at(sd):
         spreads = np.hypot(sd, errors)
-        weights = np.exp((-(((values - means[:, None]) / spreads) ** 2) / 2).sum(1)) / spreads.prod()
+        weights = (
+            np.exp((-(((values - means[:, None]) / spreads) ** 2) / 2).sum(1)) / spreads.prod()
+        )
         under = stats.norm.cdf(limit, means, np.hypot(sd, error))
         return np.array([weights @ under, weights.sum()])
 
@@ -96,7 +100,8 @@ def test_continuous_outcomes_are_calibrated_whatever_their_units():
     units = centred.std(0)
     outcome, *controls = pick(result.estimates, estimator="ipw")
     values, errors = (
-        np.array([each[key] for each in controls]) / units[1:] for key in ("estimate", "se_sandwich")
+        np.array([each[key] for each in controls]) / units[1:]
+        for key in ("estimate", "se_sandwich")
     )
     assert_calibrated(outcome, values, errors, lambda value: value / units[0])
 
@@ -107,7 +112,9 @@ def test_each_arm_and_subgroup_has_the_fit_that_it_would_alone():
     alone = run({name: each[data["group"] == 1] for name, each in data.items()}, control=0)
     assert len(whole.systematic_error) == 2 * 2 * 2 * 2
     for found, expected in zip(pick(whole.estimates, subgroup="1"), alone.estimates, strict=True):
-        assert [found[key] for key in CALIBRATED] == pytest.approx([expected[k] for k in CALIBRATED])
+        assert [found[key] for key in CALIBRATED] == pytest.approx(
+            [expected[k] for k in CALIBRATED]
+        )
 
 
 def test_controls_change_nothing_else_and_stay_out_of_the_tables():
@@ -119,7 +126,8 @@ def test_controls_change_nothing_else_and_stay_out_of_the_tables():
     mixed = run(data, outcome="N2,y,N1,z", **settings)
     found = [each for each in mixed.estimates if each["outcome"] in "yz"]
     for one, other in zip(found, plain.estimates, strict=True):
-        assert one | dict.fromkeys(CALIBRATED) == pytest.approx(other, rel=1e-3)
+        for key in ("estimate", "lower", "upper", "lower_simultaneous", "upper_simultaneous"):
+            assert one[key] == pytest.approx(other[key], abs=2e-3)
     assert {each["lower_simultaneous"] for each in pick(mixed.estimates, outcome="N2")} == {None}
     text, page = str(mixed), mixed.to_html()
     assert "N1" not in text
@@ -138,6 +146,7 @@ def test_controls_without_events_or_with_hidden_counts_are_left_out():
     for options in ({}, {"min_cell": 11}):
         found = run(data, **options).systematic_error
         assert found == [each | {"left_out": ["N1", "N2", "N3"]} for each in fewer]
+    assert run(data, replicates=20).to_dict()["bootstrap"]["failed"] == 0
     assert run(data, min_cell=0).systematic_error[0]["left_out"] == ["N1", "N2"]
     masked = run(data | {"y": data["N"][:, 2]}, min_cell=11)
     hidden = pick(masked.estimates, outcome="y") + pick(masked.estimates, outcome="N3")

@@ -1,6 +1,7 @@
 // The head of the page: the question, its answer, and the verdict on the design.
 #include "host/diagnostics/verdict.h"
 #include "host/effect/scale.h"
+#include "host/report/controls.h"
 #include "host/report/html/html.h"
 
 const char *pb_estimator_title(const char *estimator) {
@@ -56,6 +57,10 @@ static const char *effect_words(const pb_page *page, const pb_outcome_report *re
   const char *limits =
       PB_CLAUSE(page, effect->interval, "%.10g%% interval %s", 100 * page->result->options.level,
                 pb_limit_words(page, effect, effect->lower, effect->upper, decimals));
+  if (!isnan(effect->estimate_calibrated)) {
+    limits = PB_PHRASE(page->arena, "%s; calibrated by negative controls, %s", limits,
+                       pb_calibrated_limit_words(page, effect, decimals));
+  }
   return PB_CLAUSE(page, isfinite(effect->estimate), "a %s of %s (%s)",
                    pb_scale_words(page, report->outcome.family, scale),
                    pb_page_number(page, effect->estimate, decimals),
@@ -97,6 +102,7 @@ static void write_many_answers(const pb_page *page) {
       clear ? pb_page_count(page, clear) : "none", clear > 1 ? "differ" : "differs",
       PB_PHRASE(page->arena, "%.10g%%", 100 * result->options.level),
       PB_CLAUSE(page, lacking > 0, "; no interval is given for %s", pb_page_count(page, lacking)));
+  if (result->systematic_error_count > 0) pb_markup(page, " That is before calibration.");
 }
 
 // ---- The verdict ----
@@ -110,12 +116,20 @@ static void write_line(const pb_page *page, const char *topic, pb_check check, c
     pb_markup(page, "<dt class=\"%s\">%s</dt><dd>%s</dd>\n", check_style(check), topic, words);
 }
 
+static void write_bias(const pb_page *page) {
+  const pb_systematic_error *worst = pb_worst_systematic_error(page->result, NULL);
+  if (!worst) return;
+  write_line(page, "Bias", pb_check_systematic_error(page->result, worst),
+             pb_controls_words(page, worst));
+}
+
 static void write_one_verdict(const pb_page *page) {
   const pb_result *result = page->result;
   const pb_diagnosis *diagnosis = result->diagnoses;
   pb_markup(page, "<dl class=\"verdict\">\n");
   write_line(page, "Balance", diagnosis->verdict.balance, pb_balance_words(page, diagnosis));
   write_line(page, "Overlap", diagnosis->verdict.overlap, pb_overlap_words(page, diagnosis));
+  write_bias(page);
   if (result->outcome_count == 1)
     write_line(page, "Estimators", PB_UNCHECKED, pb_agreement_words(page, result->outcomes));
   if (result->outcome_count == 1 && result->arm_count == 2) {
@@ -141,6 +155,10 @@ static void write_many_verdicts(const pb_page *page) {
               pb_overlap_words(page, diagnosis));
   }
   pb_markup(page, "</tbody></table></figure>\n");
+  if (page->result->systematic_error_count == 0) return;
+  pb_markup(page, "<dl class=\"verdict\">\n");
+  write_bias(page);
+  pb_markup(page, "</dl>\n");
 }
 
 void pb_html_answer(const pb_page *page) {

@@ -16,7 +16,8 @@ static void draw_region(const pb_page *page, const pb_plot *plot, const pb_syste
   pb_markup(page, "<path class=\"band\" d=\"");
   for (int k = 0; k < 2 * EDGE_POINTS; k++) {
     const int side = k < EDGE_POINTS ? -1 : 1;
-    const double error = plot->y.high * (side < 0 ? k : 2 * EDGE_POINTS - 1 - k) / (EDGE_POINTS - 1);
+    const double error =
+        plot->y.high * (side < 0 ? k : 2 * EDGE_POINTS - 1 - k) / (EDGE_POINTS - 1);
     const double limit = on_axis(fit, pb_bias_limit(forecast, error, tail, side));
     pb_markup(page, "%s%g %g", k == 0 ? "M" : "L", pb_plot_x(plot, limit), pb_plot_y(plot, error));
   }
@@ -38,9 +39,10 @@ static void draw_fit(const pb_page *page, const pb_systematic_error *fit) {
   const double critical = -pb_normal_quantile(tail);
   const double none = on_axis(fit, 0);
   const char *place = pb_bias_place_words(page, fit);
-  pb_plot plot = {place ? place : pb_estimator_title(fit->estimator),
-                  {none, none, pb_capitalised(page, pb_bias_scale_words(page, fit)), fit->is_log},
-                  {0, 0, .title = fit->is_log ? "Standard error (log scale)" : "Standard error"}};
+  pb_plot plot = {
+      place ? place : pb_estimator_title(fit->estimator),
+      {none, none, pb_capitalised(page, pb_bias_scale_words(page, fit)), .is_log = fit->is_log},
+      {0, 0, .title = fit->is_log ? "Standard error (log scale)" : "Standard error"}};
   for (int64_t i = 0; i < fit->point_count; i++) {
     pb_axis_include(&plot.x, on_axis(fit, fit->points[i].estimate.value));
     pb_axis_include(&plot.y, fit->points[i].estimate.error);

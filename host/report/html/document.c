@@ -14,6 +14,7 @@ static const struct {
     {"{{balance}}", pb_html_balance},       {"{{overlap}}", pb_html_overlap},
     {"{{robustness}}", pb_html_robustness}, {"{{methods}}", pb_html_methods},
     {"{{notes}}", pb_html_notes},           {"{{record}}", pb_html_record},
+    {"{{controls}}", pb_html_controls},
 };
 
 // Returns how much of the template it took.

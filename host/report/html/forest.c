@@ -1,5 +1,6 @@
 // Forest plots: a figure for each outcome, with a table for each scale.
 #include "host/effect/scale.h"
+#include "host/report/controls.h"
 #include "host/report/html/axis.h"
 
 // Past this many effects, only those of the lead estimator are drawn.
@@ -39,6 +40,8 @@ static pb_axis find_axis(const forest *self, int64_t place) {
     pb_axis_include(&axis, effect->estimate);
     pb_axis_include(&axis, effect->lower);
     pb_axis_include(&axis, effect->upper);
+    pb_axis_include(&axis, effect->lower_calibrated);
+    pb_axis_include(&axis, effect->upper_calibrated);
   }
   pb_axis_round(&axis);
   return axis;
@@ -84,6 +87,21 @@ static void write_effect(forest *self, const pb_effect *effect, const pb_axis *a
   pb_markup(page, "</tr>\n");
 }
 
+static void write_calibrated(const pb_page *page, const pb_effect *effect, const pb_axis *axis,
+                             int decimals) {
+  if (isnan(effect->estimate_calibrated)) return;
+  pb_markup(page, "<tr><th class=\"inner\"><i>calibrated</i></th>");
+  pb_strip_open(page, axis, axis->is_log);
+  pb_strip_line(page, axis, "span",
+                isnan(effect->lower_calibrated) ? axis->low : effect->lower_calibrated,
+                isnan(effect->upper_calibrated) ? axis->high : effect->upper_calibrated);
+  pb_strip_point(page, axis, "ring", effect->estimate_calibrated);
+  pb_strip_close(page);
+  pb_markup(page, "<td>%s (%s)</td></tr>\n",
+            pb_page_number(page, effect->estimate_calibrated, decimals),
+            pb_calibrated_limit_words(page, effect, decimals));
+}
+
 static void write_scale(forest *self, int64_t place) {
   const pb_page *page = self->page;
   const pb_axis axis = find_axis(self, place);
@@ -110,6 +128,7 @@ static void write_scale(forest *self, int64_t place) {
       pb_markup(page, "</tr>\n");
     }
     write_effect(self, effect, &axis, decimals);
+    write_calibrated(page, effect, &axis, decimals);
   }
   pb_strip_axis(page, &axis);
 }

@@ -47,6 +47,7 @@ void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_vie
 void pb_html_title(const pb_page *page);
 void pb_html_answer(const pb_page *page);
 void pb_html_effects(const pb_page *page);
+void pb_html_controls(const pb_page *page);
 void pb_html_rows(const pb_page *page);
 void pb_html_balance(const pb_page *page);
 void pb_html_overlap(const pb_page *page);

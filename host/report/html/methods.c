@@ -162,6 +162,9 @@ static const char *intervals(const pb_page *page) {
                 "With under 5 events in an arm, we used a score interval."),
       PB_CLAUSE(page, uses_interval(result, "anderson-rubin"),
                 "With a first-stage F under 104.7, we used the Anderson–Rubin interval."),
+      PB_CLAUSE(page, result->systematic_error_count > 0,
+                "Intervals were also calibrated by negative control outcomes, from a normal "
+                "distribution of their bias, allowing for the uncertainty of its mean and spread."),
       PB_CLAUSE(page, options->cluster && !options->is_blind, "Errors were clustered by %s.",
                 options->cluster),
   };

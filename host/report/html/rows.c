@@ -59,6 +59,7 @@ static void write_steps(const pb_page *page) {
   const pb_attrition *lost = &result->attrition;
   const int64_t groups = pb_result_subgroup_count(result);
   const int64_t outcomes = result->outcome_count / groups;
+  const bool several = outcomes > 1 || result->systematic_error_count > 0;
   pb_markup(page, "<figure><table><caption><b>Rows excluded at each step.</b>");
   if (result->options.frequency)
     pb_markup(page, " From the rows used on, a row counts as its %s.", result->options.frequency);
@@ -67,12 +68,12 @@ static void write_steps(const pb_page *page) {
   write_step(page, true, "Weight, frequency or time of 0", lost->weightless, NULL);
   write_step(page, true, "Missing the treatment, a covariate or another role", lost->incomplete,
              NULL);
-  write_step(page, true, outcomes > 1 ? "Missing every outcome" : "Missing the outcome",
+  write_step(page, true, several ? "Missing every outcome" : "Missing the outcome",
              lost->unanswered, NULL);
-  if (outcomes > 1 || result->options.frequency)
+  if (several || result->options.frequency)
     write_step(page, false, "Used", result->rows_used, NULL);
   for (int64_t k = 0; k < outcomes; k++)
-    write_outcome_steps(page, k, outcomes > 1 ? result->outcomes[k * groups].outcome.name : NULL);
+    write_outcome_steps(page, k, several ? result->outcomes[k * groups].outcome.name : NULL);
   pb_markup(page, "</tbody></table></figure>\n");
 }
 

@@ -87,6 +87,7 @@ static bool mask_effect(const pb_mask *mask, int64_t first, int64_t second, pb_e
   effect->estimate = effect->mean_treated = effect->mean_control = NAN;
   effect->se = effect->se_sandwich = NAN;
   effect->lower = effect->upper = effect->lower_simultaneous = effect->upper_simultaneous = NAN;
+  effect->estimate_calibrated = effect->lower_calibrated = effect->upper_calibrated = NAN;
   effect->failed = PB_HIDDEN;
   effect->interval = NULL;
   effect->reason = PB_PHRASE(mask->arena,
@@ -134,6 +135,22 @@ static void mask_differences(const pb_mask *mask) {
       if (difference < end) mask_effect(mask, first, k, difference++);
     }
   }
+}
+
+const bool *pb_find_withheld(const pb_result *result, pb_arena *arena) {
+  bool *withheld = PB_NEW(arena, bool, result->effect_count);
+  pb_result shown = *result;
+  shown.hidden_under = result->options.min_cell;
+  shown.outcomes = PB_COPY(arena, pb_outcome_report, result->outcomes, result->outcome_count);
+  if (arena->failed) return NULL;
+  const pb_mask mask = {result, &shown, pb_result_subgroup_count(result), arena};
+  for (int64_t k = 0; k < result->outcome_count; k++) {
+    const pb_outcome_report *report = &result->outcomes[k];
+    mask_arms(&mask, k);
+    for (int64_t i = report->first_effect; i < report->first_effect + report->effect_count; i++)
+      withheld[i] = withholds(&mask, k, result->effects[i].estimator);
+  }
+  return withheld;
 }
 
 // ---- The copy ----

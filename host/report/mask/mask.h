@@ -9,6 +9,9 @@
 // memory.
 const pb_result *pb_shown_result(const pb_result *result, bool always_masks, pb_arena *arena);
 
+// [effects]: those that such a copy withholds. NULL when out of memory.
+const bool *pb_find_withheld(const pb_result *result, pb_arena *arena);
+
 // ---- For the parts of the masking ----
 
 typedef struct pb_mask {
