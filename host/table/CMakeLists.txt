@@ -6,7 +6,8 @@ paribus_part(table
     hdf5/open.c hdf5/columns.c hdf5/frames.c hdf5/storage.c hdf5/library.c hdf5/ahead.c
     hdf5/scan.c hdf5/chunks.c hdf5/window.c hdf5/read.c hdf5/cells.c hdf5/writer.c
     hdf5/sparse.c sparse/arrays.c sparse/census.c sparse/columns.c sparse/rows.c sparse/scan.c
-    arrow/loan.c arrow/open.c arrow/read.c arrow/values.c
+    arrow/loan.c arrow/open.c arrow/read.c arrow/sparse.c arrow/values.c
+    long/ids.c long/lines.c long/names.c long/sort.c long/survey.c
   USES pb_base pb_options pb_system pb_team HDF5::HDF5 OpenMP::OpenMP_C
     ZLIB::ZLIB deps::deflate deps::lzf deps::xxhash deps::random123)
 

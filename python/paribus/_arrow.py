@@ -15,6 +15,7 @@ from ._library import encode
 
 # Keys of a field's metadata that the library reads.
 BLOCK, SPACING, PROBLEM = "paribus:block", "paribus:spacing", "paribus:problem"
+SPARSE, MEMBERS = "paribus:sparse", "paribus:columns"
 
 _FORMATS = dict(zip("i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split(), "cCsSiIlLefg", strict=True))
 
@@ -62,7 +63,10 @@ def _format(values: NDArray[Any]) -> str:
 
 def _row_count(columns: Sequence[Column]) -> int:
     lengths = {
-        len(each.values): each.block or each.name for each in columns if each.values is not None
+        held.shape[0]: each.block or each.name
+        for each in columns
+        for held in (each.values, each.sparse)
+        if held is not None
     }
     if len(lengths) > 1:
         listed = ", ".join(f"'{name}' has {rows}" for rows, name in lengths.items())
@@ -77,11 +81,9 @@ class Export:
         self._held: list[object] = []
         self._release = {kind: self._releaser(kind) for kind in (_Schema, _Array, _Stream)}
         self._rows = _row_count(columns)
-        root = self._node("+s", self._rows, [None])
-        children = [self._column(column) for column in columns]
-        for side, part in enumerate(root):
-            part.n_children = len(children)
-            part.children = self._pointers([self._address(child[side]) for child in children])
+        root = self._parent(
+            [self._column(each) if each.sparse is None else self._sparse(each) for each in columns]
+        )
         stream = _Stream(
             get_schema=self._giver(_Schema, [root[0]]),
             get_next=self._giver(_Array, [root[1]]),
@@ -121,9 +123,30 @@ class Export:
         array.release = self._release[_Array]
         return _Schema(format.encode(), release=self._release[_Schema]), array
 
+    def _parent(self, children: Sequence[_Node]) -> _Node:
+        node = self._node("+s", self._rows, [None])
+        for side, part in enumerate(node):
+            part.n_children = len(children)
+            part.children = self._pointers([self._address(child[side]) for child in children])
+        return node
+
+    def _vector(self, array: NDArray[Any]) -> _Node:
+        kind = np.float64 if array.itemsize > 8 else array.dtype.newbyteorder("=")
+        array = np.ascontiguousarray(array, kind)
+        format = "C" if array.dtype == bool else _format(array)
+        return self._node(format, len(array), [None, array])
+
+    def _sparse(self, column: Column) -> _Node:
+        matrix = column.sparse
+        node = self._parent([*map(self._vector, (matrix.indptr, matrix.indices, matrix.data))])
+        node[0].name = encode(column.name)
+        layout = f"{matrix.shape[1]} {matrix.format} {matrix.dtype}"
+        node[0].metadata = _metadata({SPARSE: layout, MEMBERS: "\n".join(column.members)})
+        return node
+
     def _categories(self, categories: NDArray[Any] | Sequence[bytes]) -> _Node:
         if isinstance(categories, np.ndarray):
-            return self._node(_format(categories), len(categories), [None, categories])
+            return self._vector(categories)
         offsets = np.cumsum([0, *map(len, categories)], dtype=np.int64)
         text = np.frombuffer(b"".join(categories), np.uint8)
         return self._node("U", len(categories), [None, offsets, text])

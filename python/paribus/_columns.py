@@ -1,11 +1,11 @@
-"""NumPy arrays and pandas columns as columns that the library can read in place."""
+"""NumPy, SciPy and pandas values as columns that the library can read in place."""
 
 import decimal
 import itertools
 import numbers
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,8 @@ class Column:
     missing: NDArray[np.bool_] | None = None
     categories: NDArray[Any] | Sequence[bytes] | None = None  # `values` are indices into them
     block: str | None = None
+    sparse: Any = None  # a whole block, as SciPy's CSR or CSC
+    members: Sequence[str] = ()  # its columns' names
     problem: str | None = None  # continues "column 'name' ...", and counts only if it is used
 
 
@@ -147,14 +149,48 @@ def _from_array(name: str, value: object) -> Iterator[Column]:
         yield Column(name, problem=f"is a {type(value).__name__} that is no dense vector or matrix")
 
 
+def is_sparse(value: object) -> bool:
+    scipy = sys.modules.get("scipy.sparse")
+    return scipy is not None and bool(scipy.issparse(value))
+
+
+def _from_sparse(name: str, matrix: Any, members: Iterable[object] = ()) -> Column:
+    if matrix.ndim == 1:
+        return _from_vector(name, matrix.toarray())
+    if matrix.ndim > 2 or matrix.dtype.kind not in "biuf":
+        return Column(name, problem="is a sparse array that is no matrix of real numbers")
+    matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+    return Column(name, sparse=matrix, members=[str(each).replace("\n", " ") for each in members])
+
+
+def _is_sparse_frame(frame: Any) -> bool:
+    kinds = set(frame.dtypes)
+    is_sparse_kind = (is_pandas(kind, "SparseDtype") and kind.fill_value == 0 for kind in kinds)
+    return "scipy.sparse" in sys.modules and bool(kinds) and all(is_sparse_kind)
+
+
+@dataclass(frozen=True)
+class NamedMatrix:
+    """A sparse matrix, and the names of its columns."""
+
+    matrix: Any
+    members: Iterable[object]
+
+
 def columns_of(name: str, value: Any, wanted: Callable[[str], bool]) -> Iterator[Column]:
     """The column or the block that `value` is. What is not wanted is not looked at."""
-    if is_pandas(value, "DataFrame"):
+    if isinstance(value, NamedMatrix):
+        yield _from_sparse(name, value.matrix, value.members)
+    elif is_pandas(value, "DataFrame") and _is_sparse_frame(value):
+        yield _from_sparse(name, value.sparse.to_coo(), value.columns)
+    elif is_pandas(value, "DataFrame"):
         for member, series in value.items():
             for column in columns_of(str(member), series, lambda own: wanted(own) or wanted(name)):
                 yield replace(column, block=name)
     elif not wanted(name):
         yield Column(name, problem=UNUSED)
+    elif is_sparse(value):
+        yield _from_sparse(name, value)
     elif is_pandas(value, "Series"):
         yield _from_series(name, value)
     elif is_pandas(value, "Index") or hasattr(value, "factorize"):  # one of pandas' arrays

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _parquet
 from ._arrow import Export
-from ._columns import columns_of, is_pandas
+from ._columns import NamedMatrix, columns_of, is_pandas, is_sparse
 from ._library import FilePath, encode
 
 
@@ -20,7 +20,14 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
-Data = FilePath | Mapping[str, Any] | ArrowStream | NDArray[np.void]
+class AnnData(Protocol):
+    @property
+    def obs(self) -> Any: ...
+    @property
+    def var_names(self) -> Any: ...
+
+
+Data = FilePath | Mapping[str, Any] | ArrowStream | AnnData | NDArray[np.void]
 
 IN_MEMORY = b"the data frame"
 
@@ -42,7 +49,26 @@ class Source:
         )
 
 
+def _is_anndata(data: Any) -> bool:
+    return all(hasattr(type(data), attribute) for attribute in ("obs", "var_names", "X"))
+
+
+def _from_anndata(data: Any) -> dict[Any, Any]:
+    """As its file is read: the columns of `obs`, and the block X, named by `var`."""
+    if data.isbacked:
+        raise TypeError("this AnnData is backed by a file; give that file's path, or .to_memory()")
+    names = list(data.var_names)
+    matrix = data.X
+    if matrix is None:
+        return dict(data.obs.items())
+    if names != [*map(str, range(len(names)))]:
+        matrix = NamedMatrix(matrix, names) if is_sparse(matrix) else data.to_df()
+    return {**dict(data.obs.items()), "X": matrix}
+
+
 def _named_values(data: Any) -> list[tuple[str, Any]] | None:
+    if _is_anndata(data):
+        data = _from_anndata(data)
     if isinstance(data, Mapping) or is_pandas(data, "DataFrame"):
         return [(str(name), value) for name, value in data.items()]
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -52,6 +78,8 @@ def _named_values(data: Any) -> list[tuple[str, Any]] | None:
 
 def column_names(data: Any) -> set[str]:
     """Empty where they are not known without reading."""
+    if _is_anndata(data):
+        return {*map(str, data.obs.columns), *map(str, data.var_names)}
     if isinstance(data, Mapping):
         return set(map(str, data))
     for holder, attribute in (("schema", "names"), ("dtype", "names")):

@@ -2,6 +2,7 @@
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import sparse
@@ -104,3 +105,182 @@ def test_formulas_give_what_the_dense_table_does(records, tmp_path, terms):
         assert [each[key] for each in ours["balance"]] == approx(
             [each[key] for each in dense["balance"]]
         )
+
+
+def test_a_narrow_block_is_the_dense_table_even_in_its_hash(records):
+    x = records["X"][:, :12]
+    roles = {"treatment": "t", "outcome": "y,X3", "covariates": "X - X3", "cluster": "X8"}
+    ours, dense = (
+        paribus.estimate(records | {"X": each}, **roles, replicates=8).to_dict()
+        for each in (sparse.csc_array(x), x)
+    )
+    assert (ours["estimates"], ours["input"]) == (dense["estimates"], dense["input"])
+
+
+def test_missing_and_infinite_entries(records):
+    x = records["X"].copy()
+    x[[3, 4400], 50] = np.nan
+    x[3, 60] = np.inf  # in a row that is dropped
+    result = fit(records | {"X": sparse.csr_array(x)})
+    assert result.estimates[0]["estimate"] == regress(records, x, kept=~np.isnan(x[:, 50]))
+    by_arm = np.bincount(records["t"][[3, 4400]], minlength=2).tolist()
+    assert result.to_dict()["rows"]["missing"] == [{"column": "X51", "rows": 2, "by_arm": by_arm}]
+    with pytest.raises(paribus.BadInput, match="row 4: the column 'X61' is infinite"):
+        fit(records | {"X": sparse.csr_array(x)}, missing="indicator")
+    x[3, 60] = 0
+    filled = regress(records, np.nan_to_num(x), np.isnan(x[:, 50]))
+    assert found(records | {"X": sparse.coo_array(x)}, missing="indicator") == filled
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_matrix])
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("indices", lambda a: np.r_[a[:-1], 9], "9 as element 6 of `indices`.* 0 to [23];"),
+        ("indices", lambda a: np.r_[-1, a[1:]], "-1 as element 1 of `indices`"),
+        ("indices", lambda a: a + 0.5, "0.5 as element 1 of `indices`"),
+        ("indices", lambda a: a[1:], "5 elements in `indices` and 6 in `data`"),
+        ("indptr", lambda a: a[1:], "elements in `indptr`, where its shape"),
+        ("indptr", lambda a: np.r_[1, a[1:]], "1 as element 1 of `indptr`"),
+        ("indptr", lambda a: np.r_[0, 6, a[2:]], "as element 3 of `indptr`"),
+        ("indptr", lambda a: np.r_[a[:-1], 7], "7 as element . of `indptr`"),
+        ("data", lambda a: a.astype("S"), "`data` is missing, or is not a vector of numbers"),
+        ("shape", lambda a: [4, 2_000_000], "wider than the limit"),
+        ("shape", lambda a: [4, -3], "two whole numbers in its attribute `shape`"),
+        ("shape", lambda a: [5, 3], "has length 5, but other columns have 4 rows"),
+    ],
+)
+def test_a_faulty_block_is_refused_only_if_it_is_used(tmp_path, layout, part, change, message):
+    x = layout([[1, 0, 0], [2, 3, 0], [0, 4, 5], [0, 0, 6]])
+    path = save(tmp_path / "a.h5", {"t": [0, 1, 0, 1], "y": [1, 2, 3, 8], "X": x})
+    with h5py.File(path, "r+") as file:
+        holder = file["X"].attrs if part == "shape" else file["X"]
+        holder[part] = change(np.array(holder.pop(part)))
+    with pytest.raises(paribus.BadInput, match=message):
+        fit(path, "X" if part == "shape" else "X1")
+    assert found(path, ". - X") == approx(3)
+
+
+def test_what_a_penalty_allows_and_spares(records):
+    wide = records | {"X": sparse.csr_array((ROWS, 20_000))}
+    for options, message in [
+        ({}, "over 10000 columns.*--penalty"),
+        ({"unpenalised": "X1"}, "does nothing without a penalty"),
+        ({"penalty": 0.1, "unpenalised": "X1 + age"}, "has age, which is not a term of any model"),
+    ]:
+        with pytest.raises(paribus.BadInput, match=message):
+            fit(wide, **options)
+
+
+class AnnData:
+    """As much of one as is read."""
+
+    obs = var_names = X = None
+    isbacked = False
+
+
+def test_anndata_and_names(records, tmp_path):
+    names = [f"code {j}" for j in range(9)]
+    x = sparse.csr_matrix(records["X"][:, :9] > 0)
+    held = AnnData()
+    held.obs, held.var_names, held.X = pd.DataFrame({k: records[k] for k in "ty"}), names, x
+    with h5py.File(tmp_path / "a.h5ad", "w") as file:
+        put(file, "X", x)
+        file["var/_index"], file["obs/_index"] = names, [f"p{i}" for i in range(ROWS)]
+        file["obs/t"], file["obs/y"], file["uns/setting"] = records["t"], records["y"], [1, 2]
+        for frame in ("obs", "var"):
+            file[frame].attrs.update({"encoding-type": "dataframe", "_index": "_index"})
+    paribus.convert(held, tmp_path / "a.h5")
+    frame = pd.DataFrame(x.toarray() * 1, columns=names).astype(pd.SparseDtype(int, 0))
+    for data in (held, tmp_path / "a.h5ad", tmp_path / "a.h5", {**held.obs, "X": frame}):
+        assert found(data, ". - `code 0`") == regress(records, x.toarray()[:, 1:])
+        assert f"9 columns (code 0 to code 8), with {x.nnz} non-zeros" in paribus.inspect(data)
+
+
+def load(path, name="X"):
+    with h5py.File(path) as file:
+        group = file[name]
+        parts = tuple(group[part][:] for part in ("data", "indices", "indptr"))
+        matrix = sparse.csr_matrix(parts, shape=group.attrs["shape"])
+        assert matrix.has_canonical_format and file.attrs["paribus_format"] == 3
+        return matrix, list(group["columns"].asstr()) if "columns" in group else None
+
+
+def test_columns_are_turned_into_rows_in_little_memory(tmp_path):
+    x = sparse.random(40_000, 300, 0.02, "csc", random_state=np.random.default_rng(1))
+    paribus.convert(save(tmp_path / "a.h5", {"X": x}), tmp_path / "b.h5", memory="6M")
+    assert (load(tmp_path / "b.h5")[0] != x).nnz == 0
+
+
+def test_a_simulated_cohort_is_confounded_and_has_its_effect(tmp_path):
+    shape = {"kind": "sparse", "rows": 40_000, "columns": 90, "non_zeros": 12}
+    effect = paribus.simulate(tmp_path / "a.h5", **shape, threads=1)
+    paribus.simulate(tmp_path / "b.h5", **shape, threads=2)
+    assert (tmp_path / "a.h5").read_bytes() == (tmp_path / "b.h5").read_bytes()
+    x = load(tmp_path / "a.h5")[0]
+    assert x.nnz / 40_000 == approx(12, rel=0.05)
+    assert np.corrcoef(x[:, :2].toarray().T)[0, 1] > 0.95  # a parent and its child
+    options = {"estimator": "crude,gformula", "outcome_model": "per-arm"}
+    crude, adjusted = (
+        abs(each["estimate"] - effect) / each["se_sandwich"]
+        for each in fit(tmp_path / "a.h5", "X + age + sex", **options).estimates
+        if each["scale"] == "difference"
+    )
+    assert adjusted < 3 < crude
+
+
+# ---- Long tables ----
+
+
+def convert_long(folder, patients, entries, names=None, **options):
+    for name, text in (("patients", patients), ("long", entries), ("names", names)):
+        (folder / f"{name}.csv").write_text(text or "")
+    options |= {"long_table": folder / "long.csv", "long_names": names and folder / "names.csv"}
+    paribus.convert(folder / "patients.csv", folder / "out.h5", **options)
+    return load(folder / "out.h5", options.get("block", "X"))
+
+
+def test_a_long_table_in_any_order_with_64_bit_ids(records, tmp_path):
+    random = np.random.default_rng(2)
+    x = sparse.coo_array(records["X"] / 3 + (np.arange(WIDTH) == 7))
+    row_ids, ids = 2**62 + random.permutation(ROWS), 2**63 - 300 + np.arange(WIDTH)
+    table = {"COVARIATE_ID": ids[x.col], "covariateValue": x.data, "rowId": row_ids[x.row]}
+    matrix, names = convert_long(
+        tmp_path,
+        pd.DataFrame({"person": row_ids, "t": records["t"]}).to_csv(index=False),
+        pd.DataFrame(table).sample(frac=1, random_state=1).to_csv(index=False),
+        f'covariateId,covariateName\n5,unused\n{ids[1]},"gout, acute"\n',
+        row_id="person",
+        block="codes",
+    )
+    assert (matrix != x).nnz == 0
+    assert names[:3] == [f"codes_{ids[0]}", f"gout, acute ({ids[1]})", f"codes_{ids[2]}"]
+
+
+def test_a_long_table_with_text_ids_and_gaps(tmp_path):
+    entries = "rowId,code,n\nb,I10,2\nb,E11,NA\n7,I10,300\n"
+    with pytest.warns(paribus.Notice, match="nothing for 1 of the 3 patients"):
+        matrix, names = convert_long(tmp_path, "rowId,t\n7,0\na,1\nb,1\n", entries)
+    np.testing.assert_array_equal(matrix.toarray(), [[0, 300], [0, 0], [np.nan, 2]])
+    assert names == ["X_E11", "X_I10"]
+
+
+HEADER = "rowId,covariateId,covariateValue\n"
+
+
+@pytest.mark.parametrize(
+    ("patients", "entries", "message"),
+    [
+        ("rowId\n1\n2\n", HEADER + "2,5,1\n1,5,1\n2,5,0\n", "covariate 5 twice .* at line 3 of"),
+        ("rowId\n1\n2\n", HEADER + "2,5,1\n3,5,1\n4,5,1\n", "2 of its 3 rows, first at line 3"),
+        ("rowId\n1\n2\n1\n", HEADER + "2,5,1\n", "line 2 and line 4 have the same id"),
+        ("rowId\n1\n2\n", HEADER + "2,5,1\n1,,1\n", "line 3: the id in 'covariateId' is missing"),
+        ("id\n1\n2\n", HEADER + "2,5,1\n", "no single column 'rowId'.*--row-id"),
+        ("rowId,X\n1,1\n", HEADER + "1,5,1\n", "'X' already.*--block"),
+        ("rowId\n1\n2\n", "code,patient,n\n2,1,1\n", "has no column 'rowId'"),
+    ],
+)
+def test_a_faulty_long_table_leaves_no_file(tmp_path, patients, entries, message):
+    with pytest.raises(paribus.BadInput, match=message):
+        convert_long(tmp_path, patients, entries)
+    assert len(list(tmp_path.iterdir())) == 3

@@ -49,6 +49,11 @@ typedef struct pb_frame {
 // For a stream that is released already, or whose last call failed.
 pb_status pb_fail_stream(const char *name, struct ArrowArrayStream *stream, pb_error *error);
 
+// `layout` and `names` are the field's paribus:sparse and paribus:columns, and the second is cut
+// up. `types` are those of its three children.
+pb_status pb_arrow_add_sparse(pb_table *table, const char *name, const char *layout, char *names,
+                              int64_t field, const pb_arrow_type *types, pb_error *error);
+
 extern const pb_scanner pb_arrow_scanner;
 pb_status pb_arrow_collect(pb_table *table, pb_entry *const *entries, int64_t count,
                            pb_error *error);

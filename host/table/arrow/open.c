@@ -57,7 +57,9 @@ static int32_t take_size(const char **at) {
 //   paribus:block    the name of the block that holds the column
 //   paribus:spacing  the bytes from one number to the next, as in a NumPy view
 //   paribus:problem  why the column cannot be used
-static const char *metadata(const struct ArrowSchema *schema, const char *key, pb_arena *arena) {
+//   paribus:sparse   it is a SciPy matrix: its width, then csr or csc, and perhaps bool
+//   paribus:columns  that matrix's column names, each on a line
+static char *metadata(const struct ArrowSchema *schema, const char *key, pb_arena *arena) {
   const char *at = schema->metadata;
   for (int32_t left = at ? take_size(&at) : 0; left > 0; left--) {
     const size_t key_size = take_size(&at);
@@ -107,6 +109,13 @@ static pb_status add_field(pb_table *table, const struct ArrowSchema *schema, in
                                                    : pb_arena_print(arena, "V%" PRId64, field + 1);
   if (!name) return PB_OUT_OF_MEMORY(error);
   if (starts_with(name, "__index_level_")) return PB_OK;  // pandas' unnamed index: row names
+  const char *layout = metadata(schema, "paribus:sparse", arena);
+  if (layout && schema->n_children == 3) {
+    pb_arrow_type types[3];
+    for (int i = 0; i < 3; i++) types[i] = type_of(schema->children[i]->format);
+    return pb_arrow_add_sparse(table, name, layout, metadata(schema, "paribus:columns", arena),
+                               field, types, error);
+  }
   pb_arrow_column place = {.field = field};
   if (starts_with(schema->format, "+w:")) place.width = strtol(schema->format + 3, NULL, 10);
   if (place.width > PB_MAX_COLUMNS) return pb_fail_wide(table, error);

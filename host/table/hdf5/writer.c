@@ -16,6 +16,18 @@ static pb_status fail(const pb_writer *writer, const char *cause, pb_error *erro
   return PB_FAIL(error, PB_NO_RESOURCE, "cannot write %s: %s", writer->output.path, cause);
 }
 
+// The least int32 is left out because it reads back as missing.
+pb_cell_kind pb_narrowest_kind(const pb_summary *cells, int64_t rows) {
+  if (!cells->fractional && cells->present == rows) {
+    if (cells->least >= INT8_MIN && cells->most <= INT8_MAX) return PB_INT8;
+    if (cells->least >= 0 && cells->most <= UINT8_MAX) return PB_UINT8;
+    if (cells->least >= INT16_MIN && cells->most <= INT16_MAX) return PB_INT16;
+    if (cells->least >= 0 && cells->most <= UINT16_MAX) return PB_UINT16;
+    if (cells->least > INT32_MIN && cells->most <= INT32_MAX) return PB_INT32;
+  }
+  return cells->needs_double ? PB_FLOAT64 : PB_FLOAT32;
+}
+
 static int64_t row_bytes(const pb_slot *slot) {
   return pb_most(1, slot->width) * pb_cell_size(slot->kind);
 }

@@ -26,6 +26,9 @@ typedef struct pb_slot {
   int64_t indices_address, indptr_address;
 } pb_slot;
 
+// The narrowest that holds these cells exactly.
+pb_cell_kind pb_narrowest_kind(const pb_summary *cells, int64_t rows);
+
 typedef struct pb_writer {
   pb_output output;
   int file;
