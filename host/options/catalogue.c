@@ -187,7 +187,7 @@ const pb_option pb_catalogue[] = {
      .most = PB_MOST_REPLICATES},
 
     {{"gate", NULL, "false", diagnostics, ANALYSES,
-      "exit with status 5, after writing every result, if balance or overlap fails"},
+      "exit with status 5, after writing every result, if balance, overlap or bias fails"},
      FIELD(SWITCH, gate),
      .scope = PB_SCOPE_RESULT,
      .choices = truth_values},

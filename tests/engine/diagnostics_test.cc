@@ -47,6 +47,7 @@ const struct {
     {2, {{"covariates", "ns(x1, 3) + x2 * x4 + factor(site)"}, {"estimator", "gformula"}}},
     {2, {{"covariates", "1"}, {"estimator", "crude"}}},
     {3, {{"outcome", "cost,y"}, {"by", "group"}, {"min-cell", "11"}}},
+    {2, {{"negative-controls", "gaps,cost,cured,offer,uptake,one_sided"}, {"outcome", "cost,y"}}},
     {2, {{"instrument", "offer"}, {"treatment", "uptake"}, {"outcome", "response,cured"}}},
     {2,
      {{"instrument", "distance"},

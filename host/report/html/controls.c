@@ -42,7 +42,7 @@ static void draw_fit(const pb_page *page, const pb_systematic_error *fit) {
   pb_plot plot = {
       place ? place : pb_estimator_title(fit->estimator),
       {none, none, pb_capitalised(page, pb_bias_scale_words(page, fit)), .is_log = fit->is_log},
-      {0, 0, .title = fit->is_log ? "Standard error (log scale)" : "Standard error"}};
+      {0, 0, .title = fit->is_log ? "Standard error of the log ratio" : "Standard error"}};
   for (int64_t i = 0; i < fit->point_count; i++) {
     pb_axis_include(&plot.x, on_axis(fit, fit->points[i].estimate.value));
     pb_axis_include(&plot.y, fit->points[i].estimate.error);
