@@ -49,6 +49,15 @@ else()
   message(STATUS "Without ReadStat: SAS, Stata and SPSS files will be refused")
 endif()
 
+# Only its header: the library is loaded when trees are asked for.
+option(PARIBUS_XGBOOST "Offer forests and boosting, if XGBoost is installed" ON)
+find_path(xgboost_INCLUDE xgboost/c_api.h)
+if(PARIBUS_XGBOOST AND xgboost_INCLUDE)
+  paribus_find(xgboost xgboost/c_api.h)
+else()
+  message(STATUS "Without XGBoost: forest and boosting will be refused")
+endif()
+
 if(PARIBUS_MPI)
   find_package(MPI COMPONENTS C)
 endif()

@@ -40,14 +40,18 @@ static pb_status find_option(const pb_command_info *command, const char *word,
   char typed[100];
   (void)snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
   guess best = {.word = typed + strspn(typed, "-")};
+  bool is_known = false;
   for (int64_t i = 0; (*option = pb_any_option_at(i)); i++) {
     const bool offered = (*option)->commands & command->options;
     if (best.word == typed + 2 && strcmp((*option)->name, best.word) == 0) {
       if (offered) return PB_OK;
-      return PB_FAIL(error, PB_BAD_INPUT, "%s is not an option of %s; see `paribus %s --help`",
-                     typed, command->name, command->name);
+      is_known = true;
     }
     if (offered) consider(&best, (*option)->name);
+  }
+  if (is_known) {
+    return PB_FAIL(error, PB_BAD_INPUT, "%s is not an option of %s; see `paribus %s --help`", typed,
+                   command->name, command->name);
   }
   if (best.nearest) {
     return PB_FAIL(error, PB_BAD_INPUT, "there is no option %s; did you mean --%s?", typed,

@@ -4,7 +4,7 @@
 
 #include "kernels/base/status.h"
 
-enum { ANALYSES = PB_COMMAND_ESTIMATE | PB_COMMAND_DIAGNOSE };
+enum { ANALYSES = PB_COMMAND_ESTIMATE | PB_COMMAND_DIAGNOSE | PB_COMMAND_CATE };
 
 static const char results[] = "Results";
 
@@ -15,6 +15,8 @@ static const pb_option_info file_options[PB_RESULT_FILES] = {
                       "write the result and every replicate as HDF5"},
     [PB_REPORT_FILE] = {"report", "FILE.html", NULL, results, ANALYSES | PB_COMMAND_MERGE,
                         "write one self-contained page of tables and figures, fit for a paper"},
+    [PB_CATE_FILE] = {"output", "FILE.csv", NULL, results, PB_COMMAND_CATE,
+                      "write each row's predicted outcomes, and their difference as `cate`"},
 };
 
 const pb_option_info *pb_any_option_at(int64_t index) {
@@ -58,10 +60,14 @@ pb_status pb_check_request(const pb_command_info *command, const pb_request *req
   if (request->saves_weights && !request->files[PB_HDF5_FILE]) {
     return PB_FAIL(error, PB_BAD_INPUT, "--save-weights needs --output FILE.h5 to hold them");
   }
+  const char *rows = request->files[PB_CATE_FILE];
+  const char *ending = rows ? strrchr(rows, '.') : NULL;
+  if (ending && strcasecmp(ending, ".h5") == 0)
+    return PB_FAIL(error, PB_BAD_INPUT, "cate writes CSV; give --output a name that ends in .csv");
   for (int i = 0; i < request->operand_count; i++) {
-    PB_TRY(pb_check_all_outputs(request->operands[i], request->options,
-                                path_of(request, PB_JSON_FILE), path_of(request, PB_HDF5_FILE),
-                                path_of(request, PB_REPORT_FILE), error));
+    PB_TRY(pb_check_all_outputs(
+        request->operands[i], request->options, path_of(request, PB_JSON_FILE),
+        rows ? rows : path_of(request, PB_HDF5_FILE), path_of(request, PB_REPORT_FILE), error));
   }
   return PB_OK;
 }
@@ -71,7 +77,7 @@ static pb_status write_result(const pb_request *request, const pb_result *result
                               pb_error *error) {
   static pb_status (*const writers[PB_RESULT_FILES])(
       const pb_result *, const char *, pb_error *) = {pb_result_write_json, pb_result_write_hdf5,
-                                                      pb_result_write_report};
+                                                      pb_result_write_report, pb_result_write_cate};
   pb_status status =
       (is_printed(request, PB_JSON_FILE) ? pb_result_json : pb_result_text)(result, text, error);
   for (int k = 0; k < PB_RESULT_FILES; k++) {
@@ -99,6 +105,12 @@ static pb_status estimate(const pb_request *request, char **text, pb_error *erro
 static pb_status diagnose(const pb_request *request, char **text, pb_error *error) {
   pb_result *result = NULL;
   PB_TRY(pb_diagnose(request->operands[0], request->options, &result, error));
+  return deliver(request, result, text, error);
+}
+
+static pb_status cate(const pb_request *request, char **text, pb_error *error) {
+  pb_result *result = NULL;
+  PB_TRY(pb_cate(request->operands[0], request->options, &result, error));
   return deliver(request, result, text, error);
 }
 
@@ -144,6 +156,13 @@ const pb_command_info pb_commands[] = {
      "paribus diagnose nhefs.csv --treatment qsmk --report design.html \\\n"
      "      --covariates \"sex + race + age + I(age^2) + factor(education)\"",
      diagnose},
+    {"cate", "DATA", 1, PB_COMMAND_CATE, "effects for individuals, and whether they really vary",
+     "Predicts each row's outcome in both arms, and their difference: the conditional average "
+     "treatment effect. It flags the rows outside the overlap, and tests whether the effect varies "
+     "by estimating it in each quintile of the held-out predictions.",
+     "paribus cate nhefs.csv --treatment qsmk --outcome wt82_71 --learner forest \\\n"
+     "      --covariates \"sex + race + age + wt71 + factor(education)\" --output effects.csv",
+     cate},
     {"merge", "PART.h5...", PB_ONE_OR_MORE, PB_COMMAND_MERGE,
      "one result from the shards of a job array",
      "Gives the result of one whole run from the --output files of all its shards. It does not "

@@ -7,7 +7,7 @@
 enum { PB_ONE_OR_MORE = -1 };
 
 // The options that the program handles itself: where results go.
-enum { PB_JSON_FILE, PB_HDF5_FILE, PB_REPORT_FILE, PB_RESULT_FILES };
+enum { PB_JSON_FILE, PB_HDF5_FILE, PB_REPORT_FILE, PB_CATE_FILE, PB_RESULT_FILES };
 
 typedef struct pb_request {
   const char **operands;

@@ -94,7 +94,7 @@ static pb_status compute_variable(const pb_evaluator *e, const pb_variable *vari
   const pb_role *treatment = &e->state->treatment;
   if (variable->holds_treatment) {
     // Inside a function a numeric treatment has the file's own values, and text is its arm.
-    const bool numeric = pb_table_column(e->state->table, treatment->column)->type == PB_NUMBER;
+    const bool numeric = pb_source_column(block->source, treatment->vector)->type == PB_NUMBER;
     show_arms(e, shift, numeric, treatment->vector);
   }
   const double *values = pb_block_compute(block, &variable->expression);
@@ -137,7 +137,7 @@ static pb_status compute_product(const pb_evaluator *e, const pb_product *produc
   return numbers > 1 ? pb_check_term(e, out, product->name, error) : PB_OK;
 }
 
-static pb_status compute_columns(const pb_evaluator *e, pb_error *error) {
+pb_status pb_evaluate_terms(const pb_evaluator *e, pb_error *error) {
   const pb_design_state *state = e->state;
   for (int shift = 0; shift < state->arm_count && state->arm_vectors[shift]; shift++) {
     show_arms(e, shift, false, state->arm_vectors[shift]);
@@ -162,7 +162,7 @@ pb_status pb_design_evaluate(pb_evaluator *evaluator, int64_t block, bool tally,
   if (tally) pb_census_hash(evaluator);
   PB_TRY(pb_evaluate_roles(evaluator, tally, error));
   if (tally) pb_census_tally(evaluator);
-  PB_TRY(compute_columns(evaluator, error));
+  PB_TRY(pb_evaluate_terms(evaluator, error));
   *rows = evaluator->rows;
   rows->first_row = evaluator->block.first_row;
   rows->count = evaluator->block.count;

@@ -24,6 +24,9 @@ struct pb_evaluator {
 // rows.c: which rows are kept, and their cells, responses and fields.
 pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error);
 
+// evaluate.c: the matrices' columns, from the cells, the arms and `dropped`.
+pb_status pb_evaluate_terms(const pb_evaluator *e, pb_error *error);
+
 // Refuses the first unusable value of a term in a row that is kept.
 pb_status pb_check_term(const pb_evaluator *e, const double *values, const char *name,
                         pb_error *error);

@@ -14,6 +14,8 @@ enum { WIDEST_AS_CELLS = 256, MOST_COMMON = 2048 };
 
 int64_t pb_run_length(const pb_design_state *state, int64_t column, int64_t end) {
   const pb_sparse *block = pb_table_column(state->table, column)->sparse;
+  // Learners and cate take whole rows, so they too get cells.
+  if (pb_is_learned(state->options) || state->options->is_cate) return 0;
   if (!block || block->width <= WIDEST_AS_CELLS) return 0;
   end = pb_smaller(end, block->first_column + block->width);
   int64_t next = column;

@@ -3,4 +3,5 @@ paribus_part(effect
     gradients.c influence.c launch.c merge.c plan.c quantities.c refusals.c resume.c strata.c
     summary.c tally.c wave.c wave_check.c wave_exact.c wave_record.c wave_start.c
     wave_step.c
-  USES pb_diagnostics pb_fit pb_inference pb_report pb_saved)
+    learned.c cate/cate.c cate/flexible.c cate/regression.c cate/variation.c
+  USES pb_learn pb_diagnostics pb_fit pb_inference pb_report pb_saved)

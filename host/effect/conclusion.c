@@ -4,6 +4,7 @@
 
 #include "host/diagnostics/controls.h"
 #include "host/diagnostics/verdict.h"
+#include "host/effect/learned.h"
 #include "host/report/mask/mask.h"
 #include "kernels/base/status.h"
 
@@ -105,6 +106,7 @@ static pb_status conclude(pb_result *result, pb_arena *scratch, pb_error *error)
     evidence[i].stride = result->ledger.width;
     PB_TRY(pb_infer(&evidence[i], options->interval, options->level, &result->effects[i],
                     &result->arena, error));
+    if (pb_is_learned(options)) pb_qualify_learned_effect(options, &result->effects[i]);
   }
   PB_TRY(infer_families(result->effects, evidence, is_control, result->effect_count, options->level,
                         scratch, error));

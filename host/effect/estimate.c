@@ -1,6 +1,7 @@
 // The main job, stage by stage.
 #include "host/effect/analysis.h"
 #include "host/effect/budget.h"
+#include "host/effect/cate/cate.h"
 #include "host/effect/conclusion.h"
 #include "host/system/machine.h"
 #include "host/system/output.h"
@@ -106,14 +107,20 @@ static pb_status run_stages(pb_analysis *analysis, pb_input input, const pb_back
   PB_TRY(pb_plan_studies(analysis, error));
   PB_TRY(pb_plan_examination(analysis, error));
   PB_TRY(pb_check_width(analysis, NULL, error));
+  if (analysis->cate) PB_TRY(pb_cate_open(analysis, *table, error));
+  int64_t cap = result->memory;
+  PB_TRY(pb_plan_learning(analysis, &cap, error));
   pb_budget budget;
-  PB_TRY(pb_plan_budget(analysis, result->memory, &budget, error));
+  PB_TRY(pb_plan_budget(analysis, cap, &budget, error));
   PB_TRY(pb_cohort_open(&analysis->cohort, *design, options, &budget, cuda, error));
   result->read_seconds = lap(&mark);
+  if (pb_is_learned(options)) PB_TRY(pb_learn_studies(analysis, error));
   PB_TRY(fit_full_sample(analysis, error));
   result->fit_seconds = lap(&mark);
   PB_TRY(resample(analysis, error));
   result->bootstrap_seconds = lap(&mark);
+  if (analysis->cate) PB_TRY(pb_cate_finish(analysis, error));
+  result->fit_seconds += lap(&mark);
   PB_TRY(pb_fill_result(analysis, error));
   PB_TRY(pb_compile_dossiers(analysis, error));
   return pb_conclude(result, error);
@@ -123,11 +130,14 @@ pb_status pb_analyse(pb_input input, const pb_options *options, const pb_backend
                      pb_result *result, pb_error *error) {
   pb_analysis analysis = {
       .options = options, .is_in_memory = input.stream != NULL, .result = result};
+  pb_cate_run cate = {0};
+  if (options->is_cate) analysis.cate = &cate;
   pb_table *table = NULL;
   pb_design *design = NULL;
   pb_status status = run_stages(&analysis, input, cuda, &table, &design, error);
   status = pb_checkpoint_finish(&analysis.checkpoint, status, error);
   pb_checkpoint_close(&analysis.checkpoint);
+  pb_cate_close(analysis.cate, options);
   pb_cohort_close(&analysis.cohort);
   pb_design_close(design);
   pb_table_close(table);

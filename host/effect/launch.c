@@ -132,6 +132,23 @@ pb_status pb_estimate(const char *data, const pb_options *options, pb_result **r
   return pb_estimate_arrow(NULL, data, options, result, error);
 }
 
+pb_status pb_cate_arrow(struct ArrowArrayStream *stream, const char *name,
+                        struct ArrowArrayStream *others, const pb_options *options,
+                        pb_result **result, pb_error *error) {
+  pb_options cate = *options;
+  cate.is_cate = true;
+  cate.predict_stream = others;
+  if (others && !cate.predict) cate.predict = "the rows to predict";
+  const pb_status status = pb_estimate_arrow(stream, name, &cate, result, error);
+  pb_input_release((pb_input){cate.predict, others});
+  return status;
+}
+
+pb_status pb_cate(const char *data, const pb_options *options, pb_result **result,
+                  pb_error *error) {
+  return pb_cate_arrow(NULL, data, NULL, options, result, error);
+}
+
 pb_status pb_diagnose_arrow(struct ArrowArrayStream *stream, const char *name,
                             const pb_options *options, pb_result **result, pb_error *error) {
   pb_options blind = *options;

@@ -69,6 +69,7 @@ static void choose_models(const pb_options *options, const kind *which, pb_study
     study->fitted.at[stage] =
         pb_has_stage(recipe, stage) && !(stage <= PB_SCORE_STAGE && options->propensity);
   study->fitted.at[PB_OUTCOME_STAGE] = which->predicts;
+  if (pb_is_learned(options)) study->fitted = (pb_models){0};  // their predictors are given
   study->fitted.is_pooled = is_linear || options->outcome_model == PB_POOLED;
   study->refitted = study->fitted;
   study->refitted.at[PB_SCORE_STAGE] &= is_linear || pb_options_need_propensity(options);

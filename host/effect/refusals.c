@@ -83,7 +83,7 @@ static double pull_of(const pb_fit *fit, int64_t column) {
 
 // Names the columns with the most pull, down to a third of the largest.
 static words name_culprits(const pb_fit *fit, const pb_matrix *matrix) {
-  words out = {"the scores given"};
+  words out = {"the scores"};
   if (!fit) return out;
   out = (words){"the covariates"};
   double *pulls = memset(fit->scratch, 0, matrix->column_count * sizeof(double));

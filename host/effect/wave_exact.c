@@ -1,4 +1,5 @@
 #include "host/effect/budget.h"
+#include "host/effect/cate/cate.h"
 #include "host/effect/wave.h"
 #include "kernels/base/status.h"
 
@@ -26,6 +27,7 @@ static pb_status finish_trials(const pb_wave *wave, pb_pass pass, const int64_t 
     pb_finish_trial(wave, wave->first + trials[i] / analysis->study_count,
                     trials[i] % analysis->study_count, has_converged(&cases[i]) ? &sums : NULL,
                     wave->trials[trials[i]].cuts ? strata++ : NULL);
+    pb_cate_note_refit(wave, wave->first + trials[i] / analysis->study_count, &cases[i]);
     wave->trials[trials[i]].state = PB_FITTED_EXACTLY;
   }
   return PB_OK;

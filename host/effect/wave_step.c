@@ -1,4 +1,5 @@
 // What happens to one replicate between two passes, and when it is accepted.
+#include "host/effect/cate/cate.h"
 #include "host/effect/wave.h"
 
 // In standard errors, like the doubt.
@@ -154,6 +155,7 @@ static void judge(const pb_wave *wave, int64_t job, int64_t lane, pb_trial *tria
   bool is_still = !trial->cuts || refine_strata(wave, &wave->jobs[job], lane, trial, &strata);
   const double doubt = total_doubt(study, trial, &sums, &is_still);
   pb_finish_trial(wave, replicate, index, &sums, trial->cuts ? &strata : NULL);
+  pb_cate_note_refit(wave, replicate, NULL);
   // Trimming may yet give the arm a row.
   const bool is_empty =
       trial->failure == PB_EMPTY_ARM && (is_still || !trial->refits[PB_TRIM_STAGE]);

@@ -33,9 +33,10 @@ static double incomplete_beta(double a, double b, double x, double y) {
   return exp(a * log(x) + b * log(y) - log_beta) / (a * fraction);
 }
 
-static double upper_tail(double t, double degrees) {
+double pb_student_upper_tail(double t, double degrees) {
   const double total = degrees + t * t;
-  return incomplete_beta(degrees / 2, 0.5, degrees / total, t * t / total) / 2;
+  const double beyond = incomplete_beta(degrees / 2, 0.5, degrees / total, t * t / total) / 2;
+  return t < 0 ? 1 - beyond : beyond;
 }
 
 // Abramowitz and Stegun 26.7.5, whose error falls as degrees^-5.
@@ -55,7 +56,7 @@ double pb_student_upper_quantile(double tail, double degrees) {
   if (degrees >= DEGREES_FOR_SERIES) return series(low, degrees);
   for (int step = 0; step < 60; step++) {
     const double middle = sqrt(low * high);
-    if (upper_tail(middle, degrees) > tail) {
+    if (pb_student_upper_tail(middle, degrees) > tail) {
       low = middle;
     } else {
       high = middle;

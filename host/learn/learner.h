@@ -16,6 +16,7 @@ typedef struct pb_examples {
 typedef struct pb_lesson {
   pb_examples examples;
   const uint8_t *arms;    // [rows]: PB_CONTROL or PB_TREATED, each with at least two rows
+                          // The trees also take NULL, and then regress y into means[0].
   const double *y;        // [rows], finite and in the user's units; NULL to learn the arms alone
   pb_family family;       // of y: PB_GAUSSIAN or PB_BINOMIAL
   const double *weights;  // [rows]: positive, with a mean of 1

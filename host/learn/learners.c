@@ -4,6 +4,8 @@
 const pb_learner *pb_learner_of(pb_learner_kind kind) {
   static const pb_learner *const learners[PB_CFR + 1] = {
       [PB_GLM] = NULL,
+      [PB_FOREST] = &pb_forest_learner,
+      [PB_BOOSTING] = &pb_boosting_learner,
   };
   return learners[kind];
 }

@@ -104,6 +104,7 @@ struct pb_options {
   bool learn_weights;
   bool propensity_head;
   const char *predict;
+  struct ArrowArrayStream *predict_stream;  // that table, if it is in memory
   bool is_cate;  // this is cate, which also predicts each row's effect; no option sets it
 
   // Columns with other roles.

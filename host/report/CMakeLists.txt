@@ -12,5 +12,6 @@ paribus_part(report
     html/answer.c html/axis.c html/balance.c html/document.c html/forest.c html/markup.c
     html/methods.c html/overlap.c html/record.c html/robustness.c html/rows.c
     mask/diagnosis.c mask/flow.c mask/mask.c
+    cate_rows.c json_learning.c learning_words.c html/variation.c mask/learning.c
   USES pb_cohort pb_diagnostics pb_system pb_table deps::jansson HDF5::HDF5)
 target_include_directories(pb_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

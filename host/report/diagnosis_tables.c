@@ -1,6 +1,7 @@
 // The diagnostics for a terminal: the verdict under each estimate, and the tables of diagnose.
 #include "host/diagnostics/verdict.h"
 #include "host/report/controls.h"
+#include "host/report/learning_words.h"
 
 enum { MOST_TERMS = 40 };
 
@@ -11,6 +12,8 @@ void pb_write_verdict(const pb_page *page, const pb_outcome_report *outcome) {
   fputc('\n', page->out);
   PB_PARAGRAPH(page, "  Balance      ", "%s", pb_balance_words(page, diagnosis));
   PB_PARAGRAPH(page, "  Overlap      ", "%s", pb_overlap_words(page, diagnosis));
+  const char *losses = pb_loss_words(page, outcome);
+  if (losses) PB_PARAGRAPH(page, "  Held out     ", "%s", losses);
 }
 
 void pb_write_appraisal(const pb_page *page, const pb_outcome_report *outcome) {

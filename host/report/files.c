@@ -66,6 +66,12 @@ static pb_status rehearse(const char *path, const char *input, char place[PATH_M
   return PB_OK;
 }
 
+// Without any HDF5 group.
+static void find_file(const char *table, char file[PATH_MAX]) {
+  (void)snprintf(file, PATH_MAX, "%s", table);
+  for (char *colon = NULL; access(file, F_OK) != 0 && (colon = strrchr(file, ':'));) *colon = '\0';
+}
+
 pb_status pb_check_all_outputs(const char *data, const pb_options *options, const char *json_path,
                                const char *hdf5_path, const char *report_path, pb_error *error) {
   enum { OUTPUTS = 5 };
@@ -76,14 +82,14 @@ pb_status pb_check_all_outputs(const char *data, const pb_options *options, cons
   if (options && options->shard && !hdf5_path)
     return PB_FAIL(error, PB_BAD_INPUT, "--shard needs --output PART.h5 to hold its replicates");
   char input[PATH_MAX];
-  (void)snprintf(input, sizeof input, "%s", data);
-  for (char *colon = NULL; access(input, F_OK) != 0 && (colon = strrchr(input, ':'));) {
-    *colon = '\0';
-  }
+  char others[PATH_MAX];
+  find_file(data, input);
+  if (options && options->predict) find_file(options->predict, others);
   char places[OUTPUTS][PATH_MAX];
   for (int k = 0; k < OUTPUTS; k++) {
     if (!paths[k]) continue;
     if (options && options->spec) PB_TRY(pb_output_check(paths[k], options->spec, error));
+    if (options && options->predict) PB_TRY(pb_output_check(paths[k], others, error));
     PB_TRY(rehearse(paths[k], input, places[k], error));
     for (int earlier = 0; earlier < k; earlier++) {
       if (!paths[earlier] || strcmp(places[earlier], places[k]) != 0) continue;

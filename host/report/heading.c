@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "host/report/page.h"
+#include "host/report/learning_words.h"
 
 static const char *shortened(const pb_page *page, const char *terms) {
   enum { LONGEST = 340 };
@@ -158,7 +158,9 @@ static void write_method(const pb_page *page) {
   const pb_bootstrap_report *bootstrap = &page->result->bootstrap;
   const pb_options *options = &page->result->options;
   const char *clauses[] = {
-      PB_CLAUSE(page, bootstrap->replicates == 0, "from the sandwich error, with no bootstrap"),
+      PB_CLAUSE(page, bootstrap->replicates == 0, "%s",
+                pb_is_learned(options) ? "from the influence values; the learners were not refitted"
+                                       : "from the sandwich error, with no bootstrap"),
       PB_CLAUSE(page, bootstrap->replicates > 0,
                 "%s, from %s that refit every model (%s weights, seed %" PRIu64 ")",
                 pb_interval_names[options->interval],
@@ -173,6 +175,7 @@ static void write_method(const pb_page *page) {
 void pb_write_heading(const pb_page *page) {
   write_question(page);
   write_adjustment(page);
+  if (pb_learner_words(page)) PB_PARAGRAPH(page, "Learner    ", "%s", pb_learner_words(page));
   write_scores(page);
   write_weights(page);
   write_rows(page);

@@ -220,6 +220,7 @@ static json_t *document(const pb_result *result, pb_arena *arena) {
       {"outcomes", outcomes(result)});
   answer = pb_with_diagnostics(answer, result);
   answer = pb_with_systematic_errors(answer, result);
+  answer = pb_with_learning(answer, result);
   answer = with(answer, "spec", pb_spec_of(&result->options, result->data));
   answer = with(answer, "settings", settings(&result->options, arena));
   return with(answer, "run", run(result));

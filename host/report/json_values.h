@@ -59,4 +59,7 @@ json_t *pb_with_appraisal(json_t *object, const pb_result *result, const pb_outc
 // json_controls.c
 json_t *pb_with_systematic_errors(json_t *object, const pb_result *result);
 
+// json_learning.c, likewise.
+json_t *pb_with_learning(json_t *object, const pb_result *result);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include "host/report/phrase.h"
 #include "host/report/words.h"
+#include "kernels/math/recipe.h"
 
 // Outcomes often share a propensity model, so a sentence is kept once with those it concerns.
 typedef struct entry {
@@ -201,12 +202,19 @@ static void note_method(notebook *book) {
          "The errors and intervals treat the given scores as fixed, and so leave out the "
          "effect of estimating them.");
   }
-  if (options->trim > 0 && !options->is_blind) {
+  if (pb_is_learned(options) && !options->is_blind) {
+    note(book,
+         pb_is_tilted(options->estimand) || options->trim > 0
+             ? "The learners were not refitted: intervals come from the influence values, and are "
+               "for the population that these scores define."
+             : "The learners were not refitted: intervals come from the influence values, and hold "
+               "if both models are near the truth. Another --seed gives other folds.");
+  } else if (options->trim > 0 && !options->is_blind) {
     note(book,
          "The effect is among the rows kept after trimming. The sandwich error treats that "
          "set as fixed; each replicate trims anew.");
   }
-  if (pb_options_choose(options, PB_STRATA)) {
+  if (pb_options_choose(options, PB_STRATA) && !pb_is_learned(options)) {
     note(book,
          "The sandwich error of strata treats the strata as fixed; each replicate cuts them anew.");
   }

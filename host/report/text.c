@@ -1,6 +1,7 @@
 // A result as a page for a person.
 #include "host/report/assumptions.h"
 #include "host/report/controls.h"
+#include "host/report/learning_words.h"
 #include "host/report/notes.h"
 #include "host/report/words.h"
 
@@ -109,6 +110,7 @@ static void write_page(const pb_page *page) {
     pb_write_simultaneous_limits(page);
     pb_write_controls(page);
   }
+  pb_write_individuals(page);
   write_notes(page);
   write_assumptions(page);
 }

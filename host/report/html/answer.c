@@ -3,6 +3,7 @@
 #include "host/effect/scale.h"
 #include "host/report/controls.h"
 #include "host/report/html/html.h"
+#include "host/report/learning_words.h"
 
 const char *pb_estimator_title(const char *estimator) {
   static const char *const titles[PB_ESTIMATORS] = {
@@ -130,6 +131,9 @@ static void write_one_verdict(const pb_page *page) {
   write_line(page, "Balance", diagnosis->verdict.balance, pb_balance_words(page, diagnosis));
   write_line(page, "Overlap", diagnosis->verdict.overlap, pb_overlap_words(page, diagnosis));
   write_bias(page);
+  write_line(page, "Variation", PB_UNCHECKED, pb_variation_words(page));
+  if (result->outcome_count == 1)
+    write_line(page, "Held out", PB_UNCHECKED, pb_loss_words(page, result->outcomes));
   if (result->outcome_count == 1)
     write_line(page, "Estimators", PB_UNCHECKED, pb_agreement_words(page, result->outcomes));
   if (result->outcome_count == 1 && result->arm_count == 2) {

@@ -48,6 +48,7 @@ void pb_html_title(const pb_page *page);
 void pb_html_answer(const pb_page *page);
 void pb_html_effects(const pb_page *page);
 void pb_html_controls(const pb_page *page);
+void pb_html_variation(const pb_page *page);
 void pb_html_rows(const pb_page *page);
 void pb_html_balance(const pb_page *page);
 void pb_html_overlap(const pb_page *page);

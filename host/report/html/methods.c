@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "host/report/html/html.h"
+#include "host/report/learning_words.h"
 
 // A model's formula, or the count of its terms where that says more.
 static const char *terms_words(const pb_page *page, const char *own, pb_model_role role) {
@@ -62,12 +63,18 @@ static const char *scores(const pb_page *page) {
   const char *sentences[] = {
       PB_CLAUSE(page, options->propensity,
                 "Propensity scores were taken from %s, and treated as fixed.", options->propensity),
-      PB_CLAUSE(page, !options->propensity, "Propensity scores%s came from a %s regression on %s.",
+      PB_CLAUSE(page, !options->propensity && pb_is_learned(options),
+                "Propensity scores were learned from %s by %s.",
+                terms_words(page, options->propensity_terms, PB_ROLE_PROPENSITY),
+                pb_learner_words(page)),
+      PB_CLAUSE(page, !options->propensity && !pb_is_learned(options),
+                "Propensity scores%s came from a %s regression on %s.",
                 options->instrument ? " for the instrument" : "", model,
                 terms_words(page, options->propensity_terms, PB_ROLE_PROPENSITY)),
-      PB_CLAUSE(page, options->trim > 0,
-                "Rows with a probability under %g of any arm were trimmed%s.", options->trim,
-                options->propensity ? "" : ", and the model was refitted"),
+      PB_CLAUSE(
+          page, options->trim > 0, "Rows with a probability under %g of any arm were trimmed%s.",
+          options->trim,
+          options->propensity || pb_is_learned(options) ? "" : ", and the model was refitted"),
       PB_CLAUSE(page, options->clip > 0, "Scores were clipped to between %g and %g.", options->clip,
                 1 - options->clip),
   };
@@ -92,6 +99,12 @@ static const char *outcome_models(const pb_page *page) {
   }
   const bool repeats = pb_options_need_propensity(options) && !options->propensity &&
                        !options->propensity_terms && !options->outcome_terms;
+  if (pb_is_learned(options)) {
+    if (repeats) return "Outcomes were learned in the same way.";
+    return PB_PHRASE(page->arena, "Outcomes were learned from %s by %s.",
+                     terms_words(page, options->outcome_terms, PB_ROLE_OUTCOME),
+                     pb_learner_words(page));
+  }
   const char *kinds[3] = {0};
   int count = 0;
   for (pb_family family = PB_GAUSSIAN; family <= PB_COUNTS; family++) {
@@ -158,6 +171,13 @@ static const char *intervals(const pb_page *page) {
                 "%s%.10g%% intervals came from the sandwich variance of the stacked estimating "
                 "equations.",
                 resamples ? "Other " : "The ", 100 * options->level),
+      PB_CLAUSE(page, uses_interval(result, "influence"),
+                "The doubly robust %.10g%% intervals came from the influence values, without "
+                "refitting the learners.",
+                100 * options->level),
+      PB_CLAUSE(page, options->is_cate,
+                "We tested for variation in the effect by the trend of its doubly robust estimates "
+                "over the quintiles of its held-out predictions."),
       PB_CLAUSE(page, uses_interval(result, "score"),
                 "With under 5 events in an arm, we used a score interval."),
       PB_CLAUSE(page, uses_interval(result, "anderson-rubin"),

@@ -29,7 +29,8 @@ static void write_word(const pb_page *page, const char *word) {
 
 static void write_command(const pb_page *page) {
   const pb_options *options = &page->result->options;
-  pb_markup(page, "paribus %s", options->is_blind ? "diagnose" : "estimate");
+  pb_markup(page, "paribus %s",
+            options->is_cate ? "cate" : (options->is_blind ? "diagnose" : "estimate"));
   write_word(page, page->result->data);
   const pb_option_info *info = NULL;
   for (int64_t i = 0; (info = pb_option_at(i)); i++) {

@@ -178,5 +178,6 @@ const pb_result *pb_shown_result(const pb_result *result, bool always_masks, pb_
   for (int64_t i = 0; !arena->failed && i < result->diagnosis_count; i++)
     pb_mask_diagnosis(&mask, i);
   if (!arena->failed) pb_mask_missing(&mask);
+  if (!arena->failed) pb_mask_learning(&mask);
   return arena->failed ? NULL : shown;
 }

@@ -40,5 +40,6 @@ static inline bool pb_hides_sizes(const pb_outcome_report *report) {
 void pb_mask_flow(const pb_mask *mask);
 void pb_mask_diagnosis(const pb_mask *mask, int64_t index);
 void pb_mask_missing(const pb_mask *mask);
+void pb_mask_learning(const pb_mask *mask);
 
 #endif

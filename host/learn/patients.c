@@ -1,0 +1,243 @@
+#include "host/learn/patients.h"
+
+#include <inttypes.h>
+
+#include "host/learn/lesson.h"
+#include "kernels/base/status.h"
+
+static const pb_use uses[PB_INPUT_SETS] = {PB_USE_PROPENSITY, PB_USE_OUTCOME};
+
+// In standard deviations; it keeps a far-off new row finite in float.
+static const double FARTHEST = 1e6;
+
+int64_t pb_patients_bytes(const pb_design *design, const pb_options *options, int64_t count) {
+  enum { PER_PATIENT = 144 };  // its own numbers, and its held-out predictions
+  const pb_learner *learner = pb_learner_of(options->learner);
+  if (!learner) return count * PER_PATIENT;
+  int64_t columns[PB_INPUT_SETS];
+  for (int set = 0; set < PB_INPUT_SETS; set++)
+    columns[set] = design->matrices[design->matrix_of[uses[set]]].column_count - 1;
+  const int64_t widest = pb_max(columns[0], columns[1]);
+  const int64_t held = design->matrix_of[PB_USE_OUTCOME] ? columns[0] + columns[1] : widest;
+  return count * (PER_PATIENT + 4 * held) + pb_lesson_bytes(count, widest) +
+         learner->bytes(count, widest, options->threads);
+}
+
+void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t row, double *out) {
+  const pb_panel *panel = &block->panels[matrix];
+  const int32_t *dense = PB_BLOCK_ARRAY(int32_t, block, panel->dense_columns);
+  const int32_t *sparse = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
+  const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts);
+  memset(out, 0, columns * sizeof *out);
+  for (int64_t slot = 0; slot < panel->dense_count; slot++)
+    out[dense[slot]] = pb_panel_value(block, panel, panel->dense, slot * block->rows + row);
+  for (int32_t at = starts[row]; at < starts[row + 1]; at++)
+    out[sparse[at]] = pb_panel_value(block, panel, panel->sparse, at);
+}
+
+void pb_standardise_row(const pb_inputs *inputs, const double *values, float *out) {
+  for (int64_t j = 0; j < inputs->columns; j++) {
+    const double value = (values[j + 1] - inputs->ranges[j].centre) * inputs->ranges[j].scale;
+    out[j] = (float)(value > FARTHEST ? FARTHEST : (value < -FARTHEST ? -FARTHEST : value));
+  }
+}
+
+// ---- Two sweeps: one to count and measure, and one to copy ----
+
+// Of a column's differences from its first value.
+typedef struct column_sums {
+  double first, other;
+  double sum, squares;
+  bool has_third;  // value, beside those two
+} column_sums;
+
+typedef struct gatherer {
+  const pb_design *design;
+  const pb_options *options;
+  const pb_job *job;
+  pb_patients *patients;
+  int sets;  // that differ
+  column_sums *sums[PB_INPUT_SETS];
+  double *values;  // of one row
+  int64_t count;
+  void (*take)(struct gatherer *self, const pb_block *block, int64_t row, int64_t copies);
+} gatherer;
+
+static void measure_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
+  for (int set = 0; set < self->sets; set++) {
+    const pb_inputs *inputs = &self->patients->inputs[set];
+    pb_unpack_row(block, inputs->matrix, inputs->columns + 1, row, self->values);
+    for (int64_t j = 0; j < inputs->columns; j++) {
+      const double value = self->values[j + 1];
+      pb_column_range *range = &inputs->ranges[j];
+      column_sums *sums = &self->sums[set][j];
+      if (self->count == 0) sums->first = range->low = range->high = value;
+      const double gap = value - sums->first;
+      if (sums->other == 0) sums->other = gap;
+      sums->has_third |= gap != 0 && gap != sums->other;
+      sums->sum += (double)copies * gap;
+      sums->squares += (double)copies * gap * gap;
+      range->low = value < range->low ? value : range->low;
+      range->high = value > range->high ? value : range->high;
+    }
+  }
+}
+
+// A column of two values becomes a flag, and a constant one 0.
+static void choose_scales(const gatherer *self, int set) {
+  const pb_inputs *inputs = &self->patients->inputs[set];
+  for (int64_t j = 0; j < inputs->columns; j++) {
+    const column_sums *sums = &self->sums[set][j];
+    pb_column_range *range = &inputs->ranges[j];
+    const double shift = sums->sum / (double)self->count;
+    const double spread = sums->has_third
+                              ? sqrt(sums->squares / (double)self->count - shift * shift)
+                              : range->high - range->low;
+    range->centre = sums->has_third ? sums->first + shift : range->low;
+    range->scale = isfinite(1 / spread) ? 1 / spread : 0;
+  }
+}
+
+static void copy_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
+  pb_patients *patients = self->patients;
+  const int64_t response = self->job->response;
+  const bool is_counted = block->fields[PB_FIELD_FREQUENCY] && !block->fields[PB_FIELD_CLUSTER];
+  const int64_t treated = pb_cell_start(block, 2 * self->job->group + PB_TREATED);
+  for (int64_t i = self->count; i < self->count + copies; i++) {
+    patients->rows[i] = pb_table_row(block, row);
+    patients->units[i] = is_counted ? i : pb_block_unit(block, row);
+    patients->arms[i] = row >= treated;
+    patients->folds[i] =
+        (uint8_t)pb_fold_of(self->options->seed, patients->units[i], (int)self->options->folds);
+    patients->y[i] = response == PB_NO_OUTCOME ? 0 : pb_block_outcome(block, response)[row];
+    patients->weights[i] = pb_block_field(block, PB_FIELD_WEIGHT, row, 1);
+  }
+  for (int set = 0; set < self->sets && patients->inputs[set].x; set++) {
+    const pb_inputs *inputs = &patients->inputs[set];
+    pb_unpack_row(block, inputs->matrix, inputs->columns + 1, row, self->values);
+    for (int64_t i = self->count; i < self->count + copies; i++)
+      pb_standardise_row(inputs, self->values, inputs->x + i * inputs->columns);
+  }
+}
+
+// Each arm's rows are in the file's order, so the two runs are merged.
+static void take_blocks(void *context, const pb_block *const *blocks, int64_t count) {
+  gatherer *self = context;
+  for (int64_t k = 0; k < count; k++) {
+    const pb_block *block = blocks[k];
+    const int cell = 2 * self->job->group;
+    const int64_t middle = pb_cell_start(block, cell + 1);
+    const int64_t end = pb_cell_start(block, cell + 2);
+    for (int64_t control = pb_cell_start(block, cell), treated = middle;
+         control < middle || treated < end;) {
+      const bool is_control =
+          treated == end ||
+          (control < middle && pb_table_row(block, control) < pb_table_row(block, treated));
+      const int64_t row = is_control ? control++ : treated++;
+      if (pb_is_missing(block, self->job->mask, row)) continue;
+      const int64_t copies = (int64_t)pb_block_field(block, PB_FIELD_FREQUENCY, row, 1);
+      self->take(self, block, row, copies);
+      self->count += copies;
+    }
+  }
+}
+
+static pb_status sweep(gatherer *self, pb_cohort *cohort, pb_error *error) {
+  self->count = 0;
+  return pb_cohort_sweep(cohort, &(pb_sweep_plan){.visit = take_blocks, .context = self}, error);
+}
+
+static pb_status measure(gatherer *self, pb_cohort *cohort, pb_arena *arena, pb_error *error) {
+  const pb_design *design = self->design;
+  int64_t widest = 0;
+  for (int set = 0; set < self->sets; set++) {
+    const int matrix = design->matrix_of[uses[set]];
+    const int64_t columns = design->matrices[matrix].column_count - 1;
+    self->patients->inputs[set] =
+        (pb_inputs){matrix, columns, PB_NEW(arena, pb_column_range, columns), NULL};
+    self->sums[set] = PB_NEW(arena, column_sums, columns);
+    widest = pb_max(widest, columns);
+  }
+  self->values = PB_NEW(arena, double, widest + 1);
+  if (arena->failed) return PB_OUT_OF_MEMORY(error);
+  self->take = measure_row;
+  PB_TRY(sweep(self, cohort, error));
+  for (int set = 0; set < self->sets; set++) choose_scales(self, set);
+  return PB_OK;
+}
+
+static pb_status copy(gatherer *self, pb_cohort *cohort, pb_arena *arena, pb_error *error) {
+  pb_patients *patients = self->patients;
+  const int64_t count = patients->count = self->count;
+  patients->rows = PB_NEW(arena, int64_t, count);
+  patients->units = PB_NEW(arena, int64_t, count);
+  patients->arms = PB_NEW(arena, uint8_t, count);
+  patients->folds = PB_NEW(arena, uint8_t, count);
+  patients->y = PB_NEW(arena, double, count);
+  patients->weights = PB_NEW(arena, double, count);
+  for (int set = 0; pb_is_learned(self->options) && set < self->sets; set++)
+    patients->inputs[set].x = PB_NEW(arena, float, count * patients->inputs[set].columns);
+  if (arena->failed) return PB_OUT_OF_MEMORY(error);
+  if (self->sets == 1) patients->inputs[1] = patients->inputs[0];
+  self->take = copy_row;
+  PB_TRY(sweep(self, cohort, error));
+  double total = 0;
+  for (int64_t i = 0; i < count; i++) total += patients->weights[i];
+  for (int64_t i = 0; i < count; i++) patients->weights[i] *= (double)count / total;
+  return PB_OK;
+}
+
+static pb_status check_folds(const gatherer *self, pb_error *error) {
+  const pb_patients *patients = self->patients;
+  int64_t held[PB_MOST_FOLDS][2] = {{0}};
+  int64_t all[2] = {0};
+  for (int64_t i = 0; i < patients->count; i++) {
+    held[patients->folds[i]][patients->arms[i]]++;
+    all[patients->arms[i]]++;
+  }
+  for (int k = 0; k < 2 * self->options->folds; k++) {
+    if (all[k % 2] - held[k / 2][k % 2] >= 2) continue;
+    return PB_FAIL(error, PB_NOT_ESTIMABLE,
+                   "with one of the %" PRId64
+                   " folds held out, under two rows with '%s' = %s are left to learn from. That arm "
+                   "has too few %s; raise --folds, or use estimate with --learner glm",
+                   self->options->folds, self->design->treatment, self->design->arm_levels[k % 2],
+                   self->options->cluster ? "clusters" : "rows");
+  }
+  return PB_OK;
+}
+
+pb_status pb_gather_patients(pb_cohort *cohort, const pb_job *job, int64_t most_bytes,
+                             pb_arena *arena, pb_patients *patients, pb_error *error) {
+  const pb_design *design = cohort->design;
+  gatherer self = {design, cohort->options, job, patients,
+                   .sets = design->matrix_of[PB_USE_OUTCOME] ? PB_INPUT_SETS : 1};
+  PB_TRY(measure(&self, cohort, arena, error));
+  const int64_t bytes = pb_patients_bytes(design, cohort->options, self.count);
+  if (bytes > most_bytes) {
+    return PB_FAIL(error, PB_NO_RESOURCE,
+                   "the frequencies add up to %" PRId64 " patients, who need %" PRId64
+                   " MiB when they are held out one by one. Raise --memory, or use estimate with "
+                   "--learner glm",
+                   self.count, bytes >> 20);
+  }
+  PB_TRY(copy(&self, cohort, arena, error));
+  return check_folds(&self, error);
+}
+
+pb_lesson pb_patients_lesson(const pb_cohort *cohort, const pb_patients *patients, int set,
+                             pb_family family) {
+  const pb_inputs *inputs = &patients->inputs[set];
+  const bool has_outcome = set == PB_OUTCOME_INPUTS;
+  return (pb_lesson){.examples = {patients->count, inputs->columns, inputs->x},
+                     .arms = patients->arms,
+                     .y = has_outcome ? patients->y : NULL,
+                     .family = has_outcome ? family : PB_BINOMIAL,
+                     .weights = patients->weights,
+                     .units = patients->units,
+                     .seed = cohort->options->seed,
+                     .threads = cohort->budget.threads,
+                     .backend = pb_cohort_runner(cohort)->backend,
+                     .device = pb_cohort_runner(cohort)->device,
+                     .options = cohort->options};
+}

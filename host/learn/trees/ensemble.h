@@ -1,0 +1,31 @@
+// One response regressed on the covariates by trees.
+#ifndef PB_LEARN_TREES_ENSEMBLE_H
+#define PB_LEARN_TREES_ENSEMBLE_H
+
+#include "host/learn/trees/xgboost.h"
+
+// The units are cut into this many parts, of which one at a time is held out.
+enum { PB_TREE_PARTS = 5 };
+
+// It predicts centre + spread * the mean of its boosters' margins, on the log odds if logistic.
+typedef struct pb_ensemble {
+  bool is_logistic;
+  double centre, spread;
+  int count;  // 0 predicts the centre
+  pb_booster *boosters[PB_TREE_PARTS];
+  int rounds[PB_TREE_PARTS];
+  pb_learned_fact chosen;  // on the held-out rows
+} pb_ensemble;
+
+// Each regresses the lesson's `y`, and ignores its arms. `ensemble` starts as zero; free it even
+// after a failure.
+typedef pb_status pb_grower(const pb_xgboost *xgboost, const pb_lesson *lesson,
+                            pb_ensemble *ensemble, pb_error *error);
+pb_grower pb_grow_forest, pb_grow_boosted;
+
+// `means` is [rows].
+pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ensemble,
+                              pb_examples examples, double *means, pb_error *error);
+void pb_ensemble_free(const pb_xgboost *xgboost, pb_ensemble *ensemble);
+
+#endif
