@@ -3,6 +3,7 @@
 #define PB_KERNELS_PASS_H
 
 #include "kernels/block.h"
+#include "kernels/math/exits.h"
 #include "kernels/math/recipe.h"
 #include "kernels/math/weights.h"
 
@@ -72,9 +73,13 @@ typedef enum pb_pass_kind {
   PB_PASS_ROWS,    // in double: no sums, but each row's pb_row_value's
   PB_PASS_SCORES,  // in float, for many replicates: scores at the full-sample fit
   PB_PASS_REFITS,  // in float, for many replicates: scores and terms at their own offsets
+  PB_PASS_EXITS,   // likewise at their offsets: no totals of the jobs, but those of the exit jobs
 } pb_pass_kind;
 
 enum { PB_FULL_SAMPLE = -1, PB_NO_OUTCOME = -1 };
+
+// A job's mask, if the rows that lack its response take part only in the treatment's models.
+enum { PB_SHARED_ROWS = -2 };
 
 // Where a job's totals are, for one arm. They begin with the terms. In float passes all of this is
 // for one lane, in [tile][size][PB_LANES].
@@ -153,6 +158,11 @@ typedef struct pb_pass {
   pb_resampling resampling;
   bool allow_tf32;  // the models are conditioned well enough for 10-bit products
 
+  // PB_PASS_EXITS, which has at most one job for each subgroup
+  int64_t bands;  // from the first lane on
+  int64_t exit_job_count;
+  const pb_exit_job *exit_jobs;
+
   int64_t value_count;
   double *row_values;  // [block of the batch][value_count][PB_BLOCK_ROWS], in the block's order
 } pb_pass;
@@ -213,7 +223,7 @@ static inline void pb_gather_coefficients(const pb_pass *pass, const pb_job *job
 }
 
 PB_INLINE bool pb_is_missing(const pb_block *block, int64_t response, int64_t row) {
-  return response != PB_NO_OUTCOME && isnan(pb_block_outcome(block, response)[row]);
+  return response >= 0 && isnan(pb_block_outcome(block, response)[row]);
 }
 
 // Fact k of a block's row goes to facts[k * stride].
@@ -225,7 +235,9 @@ PB_INLINE void pb_row_facts(const pb_block *block, int64_t response, int64_t mas
   facts[PB_FACT_COPIES * stride] = pb_block_copies(block, row);
   facts[PB_FACT_Y * stride] = isnan(y) ? 0 : y;
   facts[PB_FACT_OBSERVED * stride] = isnan(y) ? 0 : 1;
-  facts[PB_FACT_TIME * stride] = pb_block_field(block, PB_FIELD_TIME, row, 1);
+  // Every term and outcome model is weighted by this.
+  facts[PB_FACT_TIME * stride] =
+      isnan(y) && mask == PB_SHARED_ROWS ? 0 : pb_block_field(block, PB_FIELD_TIME, row, 1);
 }
 
 // What a row adds to the predictors of its treatment.
@@ -241,7 +253,7 @@ PB_INLINE int pb_hessian_blocks(const pb_job *job, int stage) {
 static inline pb_layout pb_job_layout(const pb_pass *pass, const pb_job *job) {
   const pb_recipe *recipe = &job->recipe;
   pb_layout layout = {pb_term_count(recipe), {0}, {0}, {0}, 0, {0}, {0}, 0};
-  if (pass->kind == PB_PASS_ROWS) return layout;
+  if (pass->kind == PB_PASS_ROWS || pass->kind == PB_PASS_EXITS) return layout;
   layout.size = layout.bins + (job->edges ? (job->edge_count + 1) * PB_BIN_TERMS : 0);
   const bool is_wide = pb_pass_is_wide(pass);
   layout.losses = layout.size;
@@ -272,6 +284,10 @@ PB_INLINE int64_t pb_lane_index(int64_t lane, int64_t size) {
 // The doubles behind each arm's totals.
 PB_INLINE int64_t pb_totals_size(const pb_pass *pass, const pb_job *job) {
   return job->layout.size * (pb_pass_is_float(pass) ? pass->resampling.lanes : 1);
+}
+
+PB_INLINE int64_t pb_exit_totals_size(const pb_pass *pass, const pb_exit_job *job) {
+  return pass->bands * job->bin_count * PB_BAND;
 }
 
 PB_INLINE double *pb_arm_totals(const pb_pass *pass, const pb_job *job, int arm) {

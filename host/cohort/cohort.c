@@ -130,6 +130,10 @@ static pb_status share_totals(const pb_cohort *cohort, const pb_pass *pass, pb_e
     PB_TRY(pb_team_add(pb_row_team(cohort->options), job->totals,
                        pass->arms * pb_totals_size(pass, job), error));
   }
+  for (int64_t k = 0; k < pass->exit_job_count; k++) {
+    PB_TRY(pb_team_add(pb_row_team(cohort->options), pass->exit_jobs[k].totals,
+                       pb_exit_totals_size(pass, &pass->exit_jobs[k]), error));
+  }
   return PB_OK;
 }
 

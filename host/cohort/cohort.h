@@ -10,9 +10,10 @@
 typedef struct pb_budget {
   int threads;
   int64_t batch_blocks;
-  int64_t keep_bytes;  // for blocks that stay in memory
-  int64_t wave_bytes;  // for the replicates under way
-  int64_t row_values;  // that one row pass may return
+  int64_t keep_bytes;   // for blocks that stay in memory
+  int64_t wave_bytes;   // for the replicates under way
+  int64_t row_values;   // that one row pass may return
+  int64_t event_bytes;  // for the work on the bins of event times
 } pb_budget;
 
 typedef struct pb_opened {

@@ -1,5 +1,5 @@
 paribus_part(cpu
-  SOURCES backend.c multiply.c scratch.c tile.c weigher.c
+  SOURCES backend.c exit_span.c multiply.c scratch.c tile.c weigher.c
   USES pb_base deps::random123 OpenMP::OpenMP_C)
 
 # See vector_kernels.h.

@@ -7,6 +7,7 @@
 
 #include "kernels/base/clones.h"
 #include "kernels/base/status.h"
+#include "kernels/cpu/exit_span.h"
 #include "kernels/cpu/vector_kernels.h"
 
 typedef struct worker {
@@ -23,6 +24,7 @@ struct pb_device {
   worker *workers;        // [threads]
   pb_strips *strips;      // [threads * PB_STRIP_BLOCKS]
   int64_t partial_bytes;  // of a float pass
+  pb_exit_span span;
 };
 
 static pb_status describe(int device, pb_error *text) {
@@ -76,6 +78,7 @@ static pb_status begin(pb_device *device, const pb_pass *pass, pb_error *error) 
     self->partial =
         is_float ? (void *)PB_NEW(arena, pb_lanes, all) : PB_NEW(arena, double, largest);
   }
+  if (pass->kind == PB_PASS_EXITS) pb_exit_span_open(&device->span, pass, device->threads, arena);
   return arena->failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
 }
 
@@ -156,10 +159,34 @@ static void add_floats(const pb_device *device, const pb_block *const *blocks, i
   }
 }
 
+// Takes as many of the blocks as the span has room for, and returns how many.
+static int64_t add_exits(pb_device *device, const pb_block *const *blocks, int64_t count) {
+  const pb_vector_kernels kernels = pb_choose_kernels(device->variant);
+  pb_exit_span *span = &device->span;
+  count = pb_min(count, span->capacity / PB_BLOCK_ROWS - span->blocks);
+#pragma omp parallel for schedule(dynamic) num_threads(device->threads)
+  for (int64_t block = 0; block < count; block++) {
+    worker *self = &device->workers[omp_get_thread_num()];
+    pb_strips *strips = &device->strips[omp_get_thread_num()];
+    kernels.prepare(strips, device->pass, blocks[block], &self->scratch);
+    self->scratch.bands = span->bands + (span->blocks + block) * PB_BLOCK_ROWS * PB_BAND;
+    self->scratch.band_rows = span->capacity;
+    for (int64_t tile = 0; tile < device->pass->resampling.lanes / PB_LANES; tile++)
+      kernels.float_pass(device->pass, strips, tile, &self->scratch, self->partial);
+  }
+  pb_exit_span_take(span, blocks, count);
+  return count;
+}
+
 static pb_status add(pb_device *device, int64_t batch, const pb_block *const *blocks, int64_t count,
                      pb_error *error) {
   (void)batch;
   (void)error;
+  if (device->pass->kind == PB_PASS_EXITS) {
+    for (int64_t first = 0; first < count;)
+      first += add_exits(device, blocks + first, count - first);
+    return PB_OK;
+  }
   if (!pb_pass_is_float(device->pass)) {
     (device->pass->kind == PB_PASS_ROWS ? write_row_values : add_doubles)(device, blocks, count);
     return PB_OK;
@@ -173,6 +200,7 @@ static pb_status add(pb_device *device, int64_t batch, const pb_block *const *bl
 
 static pb_status finish(pb_device *device, pb_error *error) {
   (void)error;
+  if (device->pass->kind == PB_PASS_EXITS) pb_exit_span_flush(&device->span);
   pb_arena_free(&device->pass_arena);
   return PB_OK;
 }

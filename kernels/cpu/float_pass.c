@@ -174,6 +174,27 @@ static void refit_rows(const strip_task *task) {
   }
 }
 
+static void write_bands(const strip_task *task) {
+  enum { TILE_BANDS = PB_LANES / PB_BAND_LANES };
+  const pb_scratch *scratch = task->scratch;
+  const pb_recipe recipe = task->job->recipe;
+  const int64_t first = task->tile * TILE_BANDS;
+  const int64_t bands = pb_min(TILE_BANDS, task->pass->bands - first);
+  predict_offsets(task);
+  for (int64_t row = 0; row < task->rows; row++) {
+    const pb_rows_f32 rows = row_of(task, &recipe, row);
+    pb_refit_treatment(&rows, scratch->draws[row], false);
+    for (int64_t band = 0; band < bands; band++) {
+      float *out =
+          scratch->bands + ((first + band) * scratch->band_rows + task->first + row) * PB_BAND;
+      const float *weights = rows.exposure->weight + band * PB_BAND_LANES;
+      const float *inverses = rows.exposure->inverse + band * PB_BAND_LANES;
+#pragma omp simd
+      for (int i = 0; i < PB_BAND_LANES; i++) pb_write_band(weights[i], inverses[i], out + i);
+    }
+  }
+}
+
 static void run_job(const strip_task *task) {
   const bool has_offsets = task->pass->kind == PB_PASS_REFITS;
   if (has_offsets) {
@@ -200,7 +221,7 @@ static void run_strip(strip_task *task, pb_lanes *totals) {
     task->anchors = pb_anchor_of(task->strips, task->cell, place++, task->first);
     task->keeps_exposures = job->shares_treatment || (job + 1 < end && job[1].shares_treatment);
     task->totals = totals + task->arm * job->layout.size;
-    run_job(task);
+    (pass->kind == PB_PASS_EXITS ? write_bands : run_job)(task);
   }
 }
 

@@ -30,6 +30,10 @@ typedef struct pb_scratch {
   pb_lanes *fit_lines;  // [row][stage][PB_FIT_LINES]
   pb_exposure_f32 *exposures;
   pb_workings_f32 *workings;
+
+  // Where PB_PASS_EXITS writes a block's weights: [band][band_rows][PB_BAND]. The caller sets them.
+  float *bands;
+  int64_t band_rows;
 } pb_scratch;
 
 typedef struct pb_strip_matrix {

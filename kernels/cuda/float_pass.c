@@ -1,5 +1,6 @@
 // The float passes: by the fused kernel where it applies, and otherwise by cuBLAS products around
 // an element-wise kernel, on tiles of rows whose intermediates stay in L2.
+#include "kernels/cuda/exits.h"
 #include "kernels/cuda/gpu.h"
 
 enum {
@@ -7,6 +8,7 @@ enum {
   PART_ROWS = 512,           // of a backward product
   MOST_SUM_CELLS = 1 << 26,  // in the parts of the terms and bins
   MULTINOMIAL_LANES = 512,   // at a time, which bounds the table of counts
+  EXIT_TILE_ROWS = 1 << 15,  // whose weights stay in L2
 };
 
 typedef struct float_work {
@@ -29,7 +31,8 @@ static bool can_fuse(const float_work *self, const pb_job *job) {
   const pb_pass *pass = &gpu->pass;
   return self->tf32 && gpu->request.variant == 0 && pb_is_plain(&job->recipe) && !job->edges &&
          pass->matrix_count == 1 && gpu->bases[0].columns <= PB_MOST_FUSED_COLUMNS &&
-         !pass->resampling.drawn && !pass->resampling.poisson_table;
+         !pass->resampling.drawn && !pass->resampling.poisson_table &&
+         job->mask != PB_SHARED_ROWS && pass->kind != PB_PASS_EXITS;
 }
 
 static void round_designs(float_work *self) {
@@ -165,6 +168,38 @@ static void run_products(const float_work *self, const pb_job *job, pb_refit_tas
   }
 }
 
+// The pass has one group of lanes. Its bins get enough owners to fill the device.
+static void run_exits(const float_work *self, int64_t job, const pb_refit_task *task) {
+  pb_device *gpu = self->work->gpu;
+  const pb_pass *pass = &gpu->pass;
+  const pb_segment *segment = &self->work->segment;
+  const int slots = pb_slot_count(&task->recipe);
+  const int64_t most = pb_min(EXIT_TILE_ROWS, segment->rows);
+  pb_exit_tile tile = {job,
+                       pass->exit_jobs,
+                       pass->exit_job_count,
+                       pass->bands,
+                       1,
+                       .places = self->work->inputs.places};
+  while (tile.owners * tile.exit_job_count < 4L * gpu->multiprocessors &&
+         tile.owners * PB_ROW_PADDING < 2 * most)
+    tile.owners *= 2;
+  const int64_t columns = pass->bands * PB_BAND;
+  float *cells = PB_RESERVE(gpu, PB_SCRATCH, float, (slots * self->group.count + columns) * most);
+  tile.bins = PB_RESERVE(gpu, PB_ROW_VALUES, int32_t, tile.exit_job_count * most);
+  tile.parts = PB_RESERVE(gpu, PB_PARTS, double, tile.exit_job_count *tile.owners *columns);
+  for (; gpu->status == PB_OK && tile.first_row < segment->rows; tile.first_row += most) {
+    tile.weights = cells + slots * self->group.count * most;
+    tile.rows = pb_min(most, segment->rows - tile.first_row);
+    for (int slot = 0; slot < slots; slot++) {
+      if (!task->offsets[slot]) continue;
+      multiply_tile(self, task, slot, true, tile.first_row, (int)tile.rows,
+                    cells + slot * self->group.count * tile.rows);
+    }
+    (void)PB_CUDA(gpu, pb_launch_exits(segment, &self->group, task, cells, &tile));
+  }
+}
+
 static void add_parts(const float_work *self, const pb_job *job, const pb_lane_parts *parts) {
   pb_device *gpu = self->work->gpu;
   if (parts->slots == 0) return;
@@ -183,6 +218,10 @@ static void run_job(const float_work *self, const pb_device_job *device_job) {
   pb_refit_task task = {gpu->pass.kind, job->recipe,     self->tf32,
                         anchors,        job->edge_count, .edges = job->edges};
   arrange_offsets(self, job, &task);
+  if (gpu->pass.kind == PB_PASS_EXITS) {
+    run_exits(self, device_job - gpu->jobs, &task);
+    return;
+  }
   (can_fuse(self, job) ? run_fused : run_products)(self, job, &task);
   add_parts(self, job, &task.sums);
   for (int slot = 0; slot < PB_MOST_SLOTS; slot++) add_parts(self, job, &task.scores[slot]);

@@ -81,6 +81,7 @@ struct pb_device {
   pb_arena pass_arena;
   pb_pass pass;  // with the device's pointers, but for `bases` itself; its jobs are the next
   pb_device_job *jobs;
+  pb_exit_job *exit_jobs;  // the host's copy of the pass's
   pb_basis bases[PB_USES];
 };
 

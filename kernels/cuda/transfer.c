@@ -69,6 +69,18 @@ static void upload_job(shelf *parameters, shelf *totals, const pb_pass *pass, in
   }
 }
 
+static void upload_exit_jobs(shelf *parameters, shelf *totals, const pb_pass *pass) {
+  pb_device *gpu = parameters->gpu;
+  for (int64_t index = 0; index < pass->exit_job_count; index++) {
+    pb_exit_job *job = &gpu->exit_jobs[index];
+    *job = pass->exit_jobs[index];
+    job->bin_of = upload(parameters, job->bin_of, pass->arms * job->exit_count, sizeof(int32_t));
+    job->totals = place(totals, pb_exit_totals_size(pass, job) * (int64_t)sizeof(double));
+  }
+  gpu->pass.exit_jobs =
+      upload(parameters, gpu->exit_jobs, pass->exit_job_count, sizeof(pb_exit_job));
+}
+
 static void upload_parameters(shelf *parameters, shelf *totals, const pb_pass *pass) {
   pb_device *gpu = parameters->gpu;
   gpu->pass = *pass;
@@ -97,13 +109,15 @@ static void upload_parameters(shelf *parameters, shelf *totals, const pb_pass *p
              (int64_t)PB_MOST_TABLED_FREQUENCY * PB_POISSON_LINE, sizeof(uint32_t));
   for (int64_t index = 0; index < pass->job_count; index++)
     upload_job(parameters, totals, pass, index);
+  upload_exit_jobs(parameters, totals, pass);
 }
 
 void pb_upload_pass(pb_device *gpu, const pb_pass *pass) {
   gpu->host_pass = pass;
   pb_arena_free(&gpu->pass_arena);
   gpu->jobs = PB_NEW(&gpu->pass_arena, pb_device_job, pass->job_count);
-  if (!gpu->jobs) {
+  gpu->exit_jobs = PB_NEW(&gpu->pass_arena, pb_exit_job, pass->exit_job_count);
+  if (!gpu->jobs || !gpu->exit_jobs) {
     gpu->status = PB_OUT_OF_MEMORY(&gpu->error);
     return;
   }
@@ -128,6 +142,10 @@ void pb_download_totals(pb_device *gpu) {
   for (int64_t index = 0; index < pass->job_count; index++) {
     const pb_job *job = &pass->jobs[index];
     download(gpu, job->totals, gpu->jobs[index].job.totals, pass->arms * pb_totals_size(pass, job));
+  }
+  for (int64_t index = 0; index < pass->exit_job_count; index++) {
+    const pb_exit_job *job = &pass->exit_jobs[index];
+    download(gpu, job->totals, gpu->exit_jobs[index].totals, pb_exit_totals_size(pass, job));
   }
   (void)PB_CUDA(gpu, cudaStreamSynchronize(gpu->compute));
 }

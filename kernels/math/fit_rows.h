@@ -135,7 +135,7 @@ PB_INLINE void pb_fit_values(const pb_rows_f64 *rows, const pb_evaluation *at, i
   PB_EACH_ROW {
     const double copies = at->facts[PB_FACT_COPIES][i];
     const double time = at->facts[PB_FACT_TIME][i];
-    const double weight = weights[i] / (is_outcome ? time : 1);
+    const double weight = weights[i] / (is_outcome && time > 0 ? time : 1);
     loss[i] *= weights[i];
     saturated[i] = weight > 0 && saturated[i] < PB_NEGLIGIBLE ? copies : 0;
     out[PB_FIT_WEIGHT * stride + i] = weight;

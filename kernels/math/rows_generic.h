@@ -264,7 +264,7 @@ PB_INLINE const PB_REAL *PB_TYPED(pb_fit_weights)(const PB_ROWS *rows, int stage
 
 PB_INLINE void PB_TYPED(pb_bin_terms)(PB_REAL weight, PB_REAL target, PB_REAL seen, PB_REAL time,
                                       PB_REAL y, PB_REAL *terms, int64_t stride) {
-  terms[PB_BIN_PATIENTS * stride] = weight * target;
+  terms[PB_BIN_PATIENTS * stride] = weight * target * (PB_REAL)(time > 0);
   terms[PB_BIN_TARGET * stride] = weight * target * time;
   terms[PB_BIN_ONE * stride] = weight * seen * time;
   terms[PB_BIN_Y * stride] = weight * seen * time * y;

@@ -72,7 +72,7 @@ class Seam : public testing::TestWithParam<Target> {
         pb_table_open({scratch_.Path("c.h5").c_str(), nullptr}, options_.get(), &table_, &error_),
         PB_OK);
     ASSERT_EQ(pb_design_open(table_, options_.get(), &design_, &error_), PB_OK) << error_.message;
-    const pb_budget budget = {1, 1, 1 << 30, 0, 0};
+    const pb_budget budget = {1, 1, 1 << 30, 0, 0, 0};
     ASSERT_EQ(pb_cohort_open(&cohort_, design_, options_.get(), &budget, nullptr, &error_), PB_OK)
         << error_.message;
     pass_ = pb_cohort_pass(&cohort_, PB_PASS_FIT, bases_);
