@@ -15,6 +15,7 @@ dependencies:
   - liblzf
   - libopenblas =*=*openmp*
   - libutf8proc
+  - libxgboost =*=cpu*
   - openblas
   - readstat
   - xxhash

@@ -7,6 +7,10 @@ file(RELATIVE_PATH program_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTA
 set_target_properties(paribus PROPERTIES INSTALL_RPATH $ORIGIN/${program_to_library})
 # Clusters keep dependencies in modules and conda environments, where the loader does not look.
 set_target_properties(libparibus PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(SKBUILD)
+  # From a wheel, this leads to the XGBoost that pip installs.
+  set_target_properties(libparibus PROPERTIES INSTALL_RPATH $ORIGIN/../../xgboost/lib)
+endif()
 
 install(TARGETS paribus COMPONENT runtime)
 install(TARGETS libparibus EXPORT paribus
@@ -66,6 +70,7 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "Fits propensity and outcome models, and refits them in every bootstrap replicate.")
 set(CPACK_DEBIAN_MAIN_PACKAGE_NAME paribus)
 set(CPACK_DEBIAN_MAIN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_MAIN_PACKAGE_RECOMMENDS libxgboost0)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 # The CUDA module is a package apart, so that the program does not depend on cuBLAS.

@@ -34,7 +34,7 @@ install_test_tools() {
 configure() {
   install_packages cmake ninja-build g++ libhdf5-dev libopenblas-openmp-dev librandom123-dev \
     libdeflate-dev libxxhash-dev zlib1g-dev libjansson-dev liblzf-dev libreadstat-dev \
-    libutf8proc-dev libgtest-dev libgmock-dev pkgconf
+    libutf8proc-dev libxgboost-dev libgtest-dev libgmock-dev pkgconf
   # Without extensions CMake spells out the C++ standard, which clang-tidy needs.
   CMAKE_GENERATOR=Ninja cmake -S . -DCMAKE_CXX_EXTENSIONS=OFF -B "$@"
 }

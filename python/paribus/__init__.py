@@ -4,10 +4,10 @@
 >>> result.to_frame()
 """
 
-from ._commands import convert, devices, diagnose, estimate, inspect, merge, simulate
+from ._commands import cate, convert, devices, diagnose, estimate, inspect, merge, simulate
 from ._errors import BadInput, Error, GateFailed, NoResource, NotEstimable, Notice
 from ._library import version as _version
-from ._results import Diagnosis, Result
+from ._results import Diagnosis, Individuals, Result
 
 __version__ = _version()
 
@@ -16,10 +16,12 @@ __all__ = [
     "Diagnosis",
     "Error",
     "GateFailed",
+    "Individuals",
     "NoResource",
     "NotEstimable",
     "Notice",
     "Result",
+    "cate",
     "convert",
     "devices",
     "diagnose",

@@ -10,11 +10,11 @@ from ._job import run
 from ._library import Command, FilePath, call, call_for_text, encode_path, library
 from ._options import documented, mentions, spell
 from ._progress import Progress
-from ._results import Diagnosis, Result
+from ._results import Diagnosis, Individuals, Result
 from ._sources import IN_MEMORY, Data, column_names, source_of
 
 Names = str | Iterable[str]
-_Findings = TypeVar("_Findings", Result, Diagnosis)
+_Findings = TypeVar("_Findings", Result, Individuals, Diagnosis)
 
 # The keywords that name a result's files, in the order of pb_check_all_outputs.
 _WRITERS = {
@@ -26,7 +26,8 @@ _WRITERS = {
 
 def _deliver(result: Result | Diagnosis, files: Mapping[str, bytes]) -> None:
     """One file that fails costs neither the others nor the result, which may have taken hours."""
-    steps = {_WRITERS[keyword]: [path] for keyword, path in files.items()}
+    writers = _WRITERS | ({"output": "pb_result_write_cate"} if type(result) is Individuals else {})
+    steps = {writers[keyword]: [path] for keyword, path in files.items()}
     steps["pb_result_gate"] = []
     failures = []
     for function, arguments in steps.items():
@@ -57,15 +58,23 @@ def _analyse(
     paths: Mapping[str, FilePath | None],
     keywords: Mapping[str, Any],
     progress: Progress,
+    predict: Data | None = None,
 ) -> _Findings:
     settings = spell(command, keywords, column_names(data))
     files = _files(paths)
     source = source_of(_data_in_spec(settings) if data is None else data, mentions(settings))
+    arguments = source.arguments(f"pb_{str(command.name).lower()}")
+    if predict is not None:
+        others = source_of(predict, mentions(settings))
+        settings["predict"] = "`predict`" if others.name == IN_MEMORY else os.fsdecode(others.name)
+        arguments = ("pb_cate_arrow", source.stream, source.name, others.stream)
+    elif command == Command.CATE:
+        arguments = ("pb_cate_arrow", source.stream, source.name, None)
 
     def work(options: c_void_p) -> _Findings:
         call("pb_check_all_outputs", source.name, options, *map(files.get, _WRITERS))
         handle = c_void_p()
-        call(*source.arguments(f"pb_{str(command.name).lower()}"), options, byref(handle))
+        call(*arguments, options, byref(handle))
         return kind(handle)
 
     result = run(work, settings, progress, depth=2)
@@ -112,6 +121,30 @@ def diagnose(
     keywords = {"treatment": treatment, "covariates": covariates, **options}
     paths = {"json": json, "report": report}
     return _analyse(Command.DIAGNOSE, Diagnosis, data, paths, keywords, progress)
+
+
+@documented(Command.CATE)
+def cate(
+    data: Data | None = None,
+    *,
+    treatment: str | None = None,
+    outcome: str | None = None,
+    covariates: Names | None = None,
+    predict: Data | None = None,
+    json: FilePath | None = None,
+    output: FilePath | None = None,
+    report: FilePath | None = None,
+    progress: Progress = True,
+    **options: Any,
+) -> Individuals:
+    """Predicts each row's effect, and tests whether the effects really vary.
+
+    `predict` is a table of any kind that `data` may be, whose rows are predicted in its place.
+    `output` names a CSV file for them. The other arguments are as for `estimate`.
+    """
+    keywords = {"treatment": treatment, "outcome": outcome, "covariates": covariates, **options}
+    paths = {"json": json, "output": output, "report": report}
+    return _analyse(Command.CATE, Individuals, data, paths, keywords, progress, predict)
 
 
 def merge(

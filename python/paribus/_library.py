@@ -29,6 +29,7 @@ class Command(IntFlag):
     CONVERT = 1 << 2
     SIMULATE = 1 << 3
     DIAGNOSE = 1 << 4
+    CATE = 1 << 6
 
 
 class OptionInfo(ctypes.Structure):
@@ -49,6 +50,7 @@ library.pb_options_text.restype = c_char_p
 library.pb_option_at.restype = POINTER(OptionInfo)
 library.pb_option_at.argtypes = [c_int64]
 library.pb_result_replicates.restype = POINTER(c_double)
+library.pb_result_cate_column.restype = POINTER(c_double)
 
 
 def version() -> str:

@@ -1,10 +1,11 @@
-"""What `estimate` and `diagnose` return."""
+"""What `estimate`, `cate` and `diagnose` return."""
 
 import copy
 import html
+import itertools
 import json
 import weakref
-from ctypes import byref, c_int64, c_void_p
+from ctypes import byref, c_char_p, c_int64, c_void_p
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 
-def _frame(records: list[Record]) -> "pandas.DataFrame":
+def _frame(records: list[Record] | Record) -> "pandas.DataFrame":
     import pandas
 
     return pandas.DataFrame(records)
@@ -120,6 +121,43 @@ class Result(Findings):
     def write_hdf5(self, path: FilePath) -> None:
         """Writes the result with every replicate."""
         call("pb_result_write_hdf5", self._handle, encode_path(path))
+
+
+class Individuals(Result):
+    """Each row's predicted effect, beside the doubly robust average and the test of variation."""
+
+    __module__ = "paribus"
+
+    @cached_property
+    def rows(self) -> dict[str, NDArray[np.float64]]:
+        """`cate` and the other columns of the CSV, in the rows' order, with NaN for a gap."""
+        columns = {}
+        for index in itertools.count():
+            name, count = c_char_p(), c_int64()
+            place = c_int64(index), byref(name), byref(count)
+            values = library.pb_result_cate_column(self._handle, *place)
+            if not name.value:
+                break
+            columns[name.value.decode()] = np.ctypeslib.as_array(values, (count.value,)).copy()
+        return columns
+
+    @property
+    def quintiles(self) -> list[Record]:
+        """The doubly robust effect in each fifth of the held-out predictions, unless masked."""
+        return [dict(each) for each in self._document["cate"]["quintiles"] or []]
+
+    @property
+    def variation(self) -> Record:
+        """The `slope` of the effect over those fifths, its `se`, and the one-sided `p`."""
+        return dict(self._document["cate"]["variation"])
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """`rows` as a pandas frame."""
+        return _frame(self.rows)
+
+    def write_csv(self, path: FilePath) -> None:
+        """Writes `rows`."""
+        call("pb_result_write_cate", self._handle, encode_path(path))
 
 
 class Diagnosis(Findings):
