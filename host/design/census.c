@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/design/evaluator.h"
+#include "host/design/follow_up.h"
 
 enum { MOST_PERCENT_LOST = 20, FEWEST_ROWS_IN_CELL = 2, COLUMNS_NAMED = 5 };
 
@@ -107,7 +107,6 @@ static void add(int64_t *total, int64_t count) {
 void pb_census_tally(const pb_evaluator *e) {
   pb_design_state *state = e->state;
   const int cells = pb_cell_count(e->design);
-  const bool weighted = state->options->missing_outcome == PB_OUTCOME_WEIGHT;
   cell_counts kept;
   cell_counts answered;
   count_cells(e, NULL, &kept);
@@ -117,7 +116,7 @@ void pb_census_tally(const pb_evaluator *e) {
     const cell_counts *counts = gaps ? &answered : &kept;
     for (int cell = 0; cell < cells; cell++)
       add(&state->rows_used[k * cells + cell], counts->used[cell]);
-    add(&state->rows_complete[k], weighted ? kept.rows : counts->rows);
+    add(&state->rows_complete[k], pb_keeps_unanswered(state->options) ? kept.rows : counts->rows);
   }
 }
 
@@ -174,9 +173,9 @@ static int compare_missing(const void *left, const void *right) {
 }
 
 static bool costs_rows(const pb_design_state *state, int64_t vector, int64_t outcome) {
-  if (state->outcome_count == 0 || vector != state->outcomes[outcome].vector)
-    return pb_is_required(state, vector);
-  return state->options->missing_outcome == PB_OUTCOME_DROP;
+  const bool is_own = state->outcome_count > 0 && (vector == state->outcomes[outcome].vector ||
+                                                   pb_follow_up_reads(state, outcome, vector));
+  return is_own ? !pb_keeps_unanswered(state->options) : pb_is_required(state, vector);
 }
 
 // Fills `state->missing` with the columns that cost `outcome` rows, or with all if it is -1.
@@ -207,6 +206,12 @@ static const char *loss_advice(const pb_options *options) {
   if (options->is_blind && options->missing != PB_MISSING_INDICATOR) {
     return "Leave out or impute those columns, or pass --missing drop to use only the complete "
            "rows, or --missing indicator for covariates";
+  }
+  if (options->time || options->shared_propensity) {
+    return "Leave out or impute those columns, or pass --missing drop to use only the complete "
+           "rows, "
+           "--missing indicator for covariates, or --shared-propensity if an outcome is missing "
+           "where a row is not eligible";
   }
   if (options->missing == PB_MISSING_INDICATOR) {
     return "An indicator stands in only for a covariate. Remove those rows from the file, or pass "

@@ -2,6 +2,7 @@
 #ifndef PB_DESIGN_DESIGN_H
 #define PB_DESIGN_DESIGN_H
 
+#include "host/design/timeline.h"
 #include "host/table/table.h"
 
 // One design matrix. Column 0 is always the intercept.
@@ -23,7 +24,7 @@ typedef struct pb_outcome {
   const char *name;
   pb_family family;   // resolved
   const char *event;  // the level coded 1, or NULL for a numeric outcome
-  int64_t row_group;  // the first outcome that uses just the same rows
+  int64_t row_group;  // the first outcome whose propensity model has just the same rows
   bool is_censored;   // with --missing-outcome weight: it is missing in some row of the table
   bool is_control;    // --negative-controls names it
 } pb_outcome;
@@ -75,7 +76,8 @@ typedef struct pb_design {
   int64_t outcome_count;
   int64_t response_count;
   int64_t carried_count;
-  const pb_outcome *outcomes;  // [response_count - carried_count]
+  const pb_outcome *outcomes;    // [response_count - carried_count]
+  const pb_timeline *timelines;  // [outcome_count], with --time; the responses are then exits
 
   int64_t covariate_count;
   pb_covariate *covariates;

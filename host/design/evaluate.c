@@ -1,7 +1,7 @@
 // One block of the table as the columns of each matrix.
 #include <string.h>
 
-#include "host/design/evaluator.h"
+#include "host/design/follow_up.h"
 #include "host/table/sparse.h"
 
 // Points `rows` at the evaluator's vectors.
@@ -14,6 +14,8 @@ static void point_rows(pb_evaluator *e) {
     const pb_role *role = k < design->outcome_count ? &state->outcomes[k] : &state->treatment;
     responses[k] =
         pb_block_vector(&e->block, k < roles ? role->vector : state->carried_vectors[k - roles]);
+    if (design->timelines && k < roles)
+      responses[k] = pb_block_vector(&e->block, state->follow_ups[k].exit_vector);
   }
   e->rows.cell = e->cell;
   e->rows.outcomes = responses;

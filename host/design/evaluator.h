@@ -27,6 +27,12 @@ pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error);
 // evaluate.c: the matrices' columns, from the cells, the arms and `dropped`.
 pb_status pb_evaluate_terms(const pb_evaluator *e, pb_error *error);
 
+// Row `i` has `fault` in what a message calls `kind` 'name'; or has a bad cell, which is quoted.
+pb_status pb_refuse_row(const pb_evaluator *e, int64_t i, const char *kind, const char *name,
+                        const char *fault, const char *advice, pb_error *error);
+pb_status pb_refuse_cell(const pb_evaluator *e, int64_t i, const pb_role *role, const char *advice,
+                         pb_error *error);
+
 // Refuses the first unusable value of a term in a row that is kept.
 pb_status pb_check_term(const pb_evaluator *e, const double *values, const char *name,
                         pb_error *error);

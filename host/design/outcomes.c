@@ -1,4 +1,5 @@
 // Each response's family, its event, and the rows that it uses.
+#include "host/design/follow_up.h"
 #include "host/design/levels.h"
 
 static pb_status refuse_outcome(const pb_design_state *state, const pb_levels *levels) {
@@ -74,12 +75,16 @@ pb_status pb_responses_code(pb_design_state *state, pb_design *design) {
   pb_outcome *outcomes = PB_NEW(&state->arena, pb_outcome, design->response_count);
   if (!outcomes) return PB_OUT_OF_MEMORY(state->error);
   design->outcomes = outcomes;
+  PB_TRY(pb_follow_up_survey(state));
   // Backwards, so that an --event that fits no outcome is explained with the first one's levels.
   bool event_used = false;
   for (int64_t i = state->outcome_count - 1; i >= 0; i--) {
-    PB_TRY(code_outcome(state, &state->outcomes[i], &outcomes[i], &event_used));
+    if (state->follow_ups) PB_TRY(pb_follow_up_code(state, i, &outcomes[i]));
+    if (!outcomes[i].name)
+      PB_TRY(code_outcome(state, &state->outcomes[i], &outcomes[i], &event_used));
   }
-  if (state->options->missing_outcome == PB_OUTCOME_DROP) PB_TRY(group_by_gaps(state, outcomes));
+  if (state->follow_ups) PB_TRY(pb_knots_find(state, design));
+  if (!pb_keeps_unanswered(state->options)) PB_TRY(group_by_gaps(state, outcomes));
   if (design->instrument) outcomes[state->outcome_count] = treatment_response(state, outcomes);
   return PB_OK;
 }

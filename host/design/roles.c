@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "host/design/state.h"
+#include "host/design/follow_up.h"
 #include "host/system/machine.h"
 
 // Cuts the next name off a list that commas separate, and moves `*rest` on; NULL after the last.
@@ -20,9 +20,8 @@ static char *cut_name(char **rest) {
   return name;
 }
 
-// Sets `columns` [the table's columns] to those that the list `names` means.
-static pb_status find_columns(pb_design_state *state, const char *option, const char *names,
-                              int64_t *columns, int64_t *found) {
+pb_status pb_find_columns(pb_design_state *state, const char *option, const char *names,
+                          bool may_repeat, int64_t *columns, int64_t *found) {
   char *rest = pb_arena_print(&state->arena, "%s", names ? names : "");
   bool *seen = PB_NEW(&state->arena, bool, pb_table_column_count(state->table));
   if (!rest || !seen) return PB_OUT_OF_MEMORY(state->error);
@@ -34,7 +33,7 @@ static pb_status find_columns(pb_design_state *state, const char *option, const 
     int64_t count = 0;
     PB_TRY(pb_table_find(state->table, name, &first, &count, state->error));
     for (int64_t column = first; column < first + count; column++) {
-      if (seen[column]) {
+      if ((seen[column] && !may_repeat) || *found == pb_table_column_count(state->table)) {
         return PB_FAIL(state->error, PB_BAD_INPUT, "%s has the column '%s' twice; name it once",
                        option, pb_table_column(state->table, column)->name);
       }
@@ -45,7 +44,12 @@ static pb_status find_columns(pb_design_state *state, const char *option, const 
   return PB_OK;
 }
 
-static void assign(pb_design_state *state, pb_role *role, const char *option, int64_t column) {
+static pb_status find_columns(pb_design_state *state, const char *option, const char *names,
+                              int64_t *columns, int64_t *found) {
+  return pb_find_columns(state, option, names, false, columns, found);
+}
+
+void pb_role_assign(pb_design_state *state, pb_role *role, const char *option, int64_t column) {
   const bool identifier = role == &state->others[PB_FIELD_CLUSTER];
   const int64_t read = identifier ? PB_AS_IDENTIFIER(column) : column;
   role->option = option;
@@ -68,7 +72,7 @@ static pb_status find_one(pb_design_state *state, pb_role *role, const char *opt
     return PB_FAIL(state->error, PB_BAD_INPUT, "%s names %" PRId64 " columns; name one", option,
                    count);
   }
-  assign(state, role, option, columns[0]);
+  pb_role_assign(state, role, option, columns[0]);
   const bool outcome = state->duty[role->column] == PB_DUTY_OUTCOME;
   if (outcome || (role != &state->treatment && role->column == state->treatment.column)) {
     return PB_FAIL(state->error, PB_BAD_INPUT, "%s names '%s', which is %s; name another column",
@@ -124,14 +128,14 @@ static pb_status find_outcomes(pb_design_state *state, int64_t *columns) {
     }
     state->duty[columns[i]] = PB_DUTY_OUTCOME;
     if (options->is_blind) continue;
-    assign(state, &state->outcomes[i], option, columns[i]);
+    pb_role_assign(state, &state->outcomes[i], option, columns[i]);
     state->outcomes[i].probe.wants_gaps =
         count > 1 || options->missing_outcome == PB_OUTCOME_WEIGHT;
   }
   return PB_OK;
 }
 
-// Turns the probe that `assign` made into what the role needs.
+// Turns the probe that pb_role_assign made into what the role needs.
 static void ask(pb_design_state *state, int role, pb_probe *probe) {
   switch (role) {
     case PB_FIELD_WEIGHT:
@@ -197,5 +201,6 @@ pb_status pb_roles_find(pb_design_state *state) {
   if (!columns || !state->duty) return PB_OUT_OF_MEMORY(state->error);
   PB_TRY(find_one(state, &state->treatment, "--treatment", state->options->treatment, columns));
   PB_TRY(find_outcomes(state, columns));
+  PB_TRY(pb_follow_up_find(state, columns));
   return find_others(state, columns);
 }

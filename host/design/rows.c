@@ -2,7 +2,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "host/design/evaluator.h"
+#include "host/design/follow_up.h"
 #include "host/options/plain_locale.h"
 
 // ---- Missing and infinite values ----
@@ -32,7 +32,7 @@ static void drop_incomplete(pb_evaluator *e) {
   const int64_t count = e->block.count;
   memset(e->dropped, 0, (size_t)count);
   memset(e->answered, 0, (size_t)count);
-  bool all_stay = state->options->missing_outcome == PB_OUTCOME_WEIGHT || state->outcome_count == 0;
+  bool all_stay = pb_keeps_unanswered(state->options) || state->outcome_count == 0;
   for (int64_t vector = 0; vector < state->source.count; vector++) {
     const double *cells = pb_block_vector(&e->block, vector);
     const bool outcome = vector >= 1 && vector <= state->outcome_count;
@@ -46,9 +46,8 @@ static void drop_incomplete(pb_evaluator *e) {
     e->dropped[i] |= e->answered[i] ? 0 : PB_UNANSWERED;
 }
 
-// Row `i` has `fault` in what a message calls `kind` 'name'.
-static pb_status refuse_row(const pb_evaluator *e, int64_t i, const char *kind, const char *name,
-                            const char *fault, const char *advice, pb_error *error) {
+pb_status pb_refuse_row(const pb_evaluator *e, int64_t i, const char *kind, const char *name,
+                        const char *fault, const char *advice, pb_error *error) {
   char place[64];
   pb_table_locate(e->state->table, e->block.first_row + i, place, sizeof place);
   return PB_FAIL(error, PB_BAD_INPUT, "%s, %s: the %s '%s' is %s; %s",
@@ -73,10 +72,10 @@ pb_status pb_check_term(const pb_evaluator *e, const double *values, const char 
                         pb_error *error) {
   const int64_t i = any_unusable(values, e->block.count) ? find_unusable(e, values, false) : -1;
   if (i < 0) return PB_OK;
-  return refuse_row(e, i, "term", name, fault_of(values[i]),
-                    "change the term, or correct the row. The usual causes are a division by "
-                    "zero, and the log of zero or a negative number",
-                    error);
+  return pb_refuse_row(e, i, "term", name, fault_of(values[i]),
+                       "change the term, or correct the row. The usual causes are a division by "
+                       "zero, and the log of zero or a negative number",
+                       error);
 }
 
 static pb_status drop_for_gap(pb_evaluator *e, int64_t i, const pb_nonzero *entry,
@@ -89,8 +88,8 @@ static pb_status drop_for_gap(pb_evaluator *e, int64_t i, const pb_nonzero *entr
 
 static pb_status refuse_value(const pb_evaluator *e, int64_t i, const pb_column *column,
                               double value, pb_error *error) {
-  return refuse_row(e, i, "column", column->name, fault_of(value),
-                    "correct the cell, or leave it empty if it is missing", error);
+  return pb_refuse_row(e, i, "column", column->name, fault_of(value),
+                       "correct the cell, or leave it empty if it is missing", error);
 }
 
 static pb_status check_entry(pb_evaluator *e, int64_t i, const pb_nonzero *entry, pb_error *error) {
@@ -118,11 +117,11 @@ static double *field_of(const pb_evaluator *e, pb_row_field field) {
   return pb_block_vector(&e->block, e->state->field_vectors[field]);
 }
 
-static pb_status refuse_cell(const pb_evaluator *e, int64_t i, const pb_role *role,
-                             const char *advice, pb_error *error) {
+pb_status pb_refuse_cell(const pb_evaluator *e, int64_t i, const pb_role *role, const char *advice,
+                         pb_error *error) {
   char value[32];
   PB_IN_PLAIN_LOCALE((void)snprintf(value, sizeof value, "%.15g", cells_of(e, role)[i]));
-  return refuse_row(e, i, "column", role->name, value, advice, error);
+  return pb_refuse_row(e, i, "column", role->name, value, advice, error);
 }
 
 // A count of events cannot come from no time at risk.
@@ -136,7 +135,7 @@ static pb_status check_no_events(const pb_evaluator *e, int64_t i, pb_error *err
     (void)snprintf(advice, sizeof advice,
                    "the row has events in '%.100s', so give it some person-time or remove it",
                    role->name);
-    return refuse_cell(e, i, &state->others[PB_FIELD_TIME], advice, error);
+    return pb_refuse_cell(e, i, &state->others[PB_FIELD_TIME], advice, error);
   }
   return PB_OK;
 }
@@ -177,7 +176,7 @@ static pb_status check_range(const pb_evaluator *e, const pb_role *role, range a
     const double cell = cells[i];
     const bool outside = cell < allowed.least || cell > allowed.most;
     if (e->dropped[i] || !(outside || (allowed.whole && cell != floor(cell)))) continue;
-    return refuse_cell(e, i, role, allowed.advice, error);
+    return pb_refuse_cell(e, i, role, allowed.advice, error);
   }
   return PB_OK;
 }
@@ -232,8 +231,8 @@ static pb_status fill_clusters(const pb_evaluator *e, pb_error *error) {
   pb_clusters_rank(&e->state->clusters, cells_of(e, role), e->block.count, ranks);
   const int64_t i = find_unusable(e, ranks, false);
   if (i < 0) return PB_OK;
-  return refuse_row(e, i, "column", role->name, "not what it was when first read",
-                    "leave the file unchanged during a run", error);
+  return pb_refuse_row(e, i, "column", role->name, "not what it was when first read",
+                       "leave the file unchanged during a run", error);
 }
 
 // ---- Cells and responses ----
@@ -270,8 +269,8 @@ static pb_status make_rates(const pb_evaluator *e, const pb_role *role, pb_error
   for (int64_t i = 0; i < e->block.count; i++) cells[i] /= times[i];
   const int64_t i = find_unusable(e, cells, true);
   if (i < 0) return PB_OK;
-  return refuse_cell(e, i, &e->state->others[PB_FIELD_TIME],
-                     "the row's rate is then over 1e100, so correct the cell", error);
+  return pb_refuse_cell(e, i, &e->state->others[PB_FIELD_TIME],
+                        "the row's rate is then over 1e100, so correct the cell", error);
 }
 
 static pb_status code_responses(const pb_evaluator *e, pb_error *error) {
@@ -288,6 +287,7 @@ static pb_status code_responses(const pb_evaluator *e, pb_error *error) {
 pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error) {
   const pb_design *design = e->design;
   drop_incomplete(e);
+  if (design->timelines) pb_drop_untimed(e);
   e->has_odd_runs = false;
   PB_TRY(pb_nonzeros_find_unusable(e, drop_for_gap, error));
   PB_TRY(drop_void(e, error));
@@ -298,5 +298,5 @@ pb_status pb_evaluate_roles(pb_evaluator *e, bool tally, pb_error *error) {
   if (design->has_field[PB_FIELD_SCORE]) fill_scores(e);
   if (design->has_field[PB_FIELD_CLUSTER]) PB_TRY(fill_clusters(e, error));
   if (design->instrument) fill_instrument(e);
-  return code_responses(e, error);
+  return design->timelines ? pb_code_exits(e, error) : code_responses(e, error);
 }

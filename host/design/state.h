@@ -111,6 +111,8 @@ typedef struct pb_design_state {
   pb_role treatment;
   pb_role *outcomes;
   int64_t outcome_count;
+  struct pb_follow_up *follow_ups;  // [outcome_count], with --time; else NULL
+  const char *no_competing_column;  // why --competing must be a level of the outcomes; or NULL
   pb_role others[PB_OTHER_ROLES];
   pb_duty *duty;     // [the table's columns]
   bool *is_control;  // [the table's columns]; NULL without --negative-controls
@@ -172,6 +174,11 @@ static inline bool pb_is_required(const pb_design_state *state, int64_t vector) 
                               : duty == PB_DUTY_OTHER;
 }
 
+// Whether the propensity model takes the rows that lack an outcome.
+static inline bool pb_keeps_unanswered(const pb_options *options) {
+  return options->missing_outcome == PB_OUTCOME_WEIGHT || options->shared_propensity;
+}
+
 // The arms to which the outcome design moves each row.
 static inline int pb_shift_count(const pb_design_state *state) {
   const pb_options *options = state->options;
@@ -190,6 +197,10 @@ static inline double pb_role_code(const pb_role *role, double cell) {
 
 // roles.c
 pb_status pb_roles_find(pb_design_state *state);
+// Sets `columns` [the table's columns] to those that the list `names` means.
+pb_status pb_find_columns(pb_design_state *state, const char *option, const char *names,
+                          bool may_repeat, int64_t *columns, int64_t *found);
+void pb_role_assign(pb_design_state *state, pb_role *role, const char *option, int64_t column);
 
 // arms.c, outcomes.c and fields.c, after the survey.
 pb_status pb_arms_code(pb_design_state *state, pb_design *design);

@@ -5,7 +5,6 @@
 #include <xxhash.h>
 
 #include "host/design/quantiles.h"
-#include "host/design/source.h"
 #include "host/system/machine.h"
 
 // No answer depends on the order of the blocks, so threads take turns at one accumulator.
@@ -118,6 +117,8 @@ static void add_block(task *t, const pb_block *block) {
   omp_set_lock(&t->lock);
   if (t->quantiles) {
     pb_quantiles_add(t->quantiles, values, block->count);
+  } else if (probe->visit) {
+    probe->visit(probe->context, block);
   } else if (probe->clusters) {
     pb_clusters_add(probe->clusters, values, block->count);
   } else {

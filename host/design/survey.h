@@ -3,7 +3,7 @@
 #define PB_DESIGN_SURVEY_H
 
 #include "host/design/clusters.h"
-#include "host/design/expression.h"
+#include "host/design/source.h"
 
 typedef struct pb_moments {
   double count;
@@ -21,6 +21,9 @@ typedef struct pb_probe {
   bool wants_gaps;        // also find `gaps` and `gap_count`
   bool wants_moments;     // also find `moments` and `tallies`
   bool only_positive;     // the moments are of the positive values
+  // In place of the values: this sees each block, one at a time, with the expression's columns.
+  void (*visit)(void *context, const pb_block *block);
+  void *context;
 
   int64_t value_count;  // most_values + 1 on giving up
   double *values;       // ascending
