@@ -1,0 +1,130 @@
+#include "host/learn/network/course.h"
+
+#include <stdlib.h>
+
+#include "host/learn/network/distance.h"
+#include "kernels/base/status.h"
+#include "kernels/math/weights.h"
+
+// From this many rows, one wider network does as well as an ensemble.
+enum { LARGE = 20000, MOST_HELD_OUT = 50000 };
+
+pb_course_size pb_size_course(int64_t rows) {
+  const int64_t piece_rows = rows < 4000 ? PB_GROUP_ROWS : 2 * PB_GROUP_ROWS;
+  if (rows < LARGE) {
+    const int64_t steps = (int64_t)(sqrt((double)rows) / 2);
+    return (pb_course_size){PB_MOST_MEMBERS, PB_MOST_WIDTH / 2, {1, piece_rows, pb_min(steps, 50)}, 6};
+  }
+  // A round is a quarter of an epoch. Its steps, and their rows, grow as the root of the rows.
+  const int64_t pieces = pb_min((int64_t)sqrt((double)rows / 5000), 64);
+  return (pb_course_size){
+      1, PB_MOST_WIDTH, {pieces, piece_rows, pb_max(rows / (4 * pieces * piece_rows), 50)}, 8};
+}
+
+typedef struct ticket {
+  uint64_t key;
+  int64_t row;
+} ticket;
+
+static int compare_tickets(const void *left, const void *right) {
+  const ticket *a = left;
+  const ticket *b = right;
+  return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
+                          : (a->row > b->row) - (a->row < b->row);
+}
+
+// Cuts fall between units, and a member is dropped if large units leave it nothing. Returns whether
+// the first member has rows to learn from.
+static bool deal_rows(const pb_lesson *lesson, bool by_unit, ticket *tickets, pb_course *course) {
+  const int64_t rows = lesson->examples.rows;
+  for (int64_t row = 0; row < rows; row++) {
+    const pb_words words =
+        pb_philox(lesson->seed, by_unit ? lesson->units[row] : row, 1, PB_DRAW_ROW);
+    tickets[row] = (ticket){(uint64_t)words.word[0] << 32 | words.word[1], row};
+  }
+  qsort(tickets, rows, sizeof *tickets, compare_tickets);
+  for (int64_t i = 0; i < rows; i++) course->order[i] = tickets[i].row;
+  const int wanted = pb_size_course(rows).members;
+  const int64_t held_out = wanted > 1 ? rows : pb_min(rows / 8, MOST_HELD_OUT);
+  int members = 0;
+  for (int part = 1; part <= wanted; part++) {
+    int64_t cut = held_out * part / wanted;
+    if (cut <= course->cuts[members]) continue;
+    while (cut < rows && tickets[cut].key == tickets[cut - 1].key) cut++;
+    course->cuts[++members] = cut;
+  }
+  course->size.members = members;
+  return wanted > 1 ? members > 1 : course->cuts[1] <= rows / 2;
+}
+
+static double log_odds(double events, double total) {
+  return log((events + 0.5) / (total - events + 0.5));
+}
+
+static double flag_spread(double log_odds) {
+  return 0.5 / cosh(log_odds / 2);
+}
+
+static void find_levels(const pb_lesson *lesson, pb_course *course) {
+  const int64_t rows = lesson->examples.rows;
+  double weights[2] = {0};
+  double sums[2] = {0};
+  for (int64_t row = 0; row < rows; row++) {
+    weights[lesson->arms[row]] += lesson->weights[row];
+    if (lesson->y) sums[lesson->arms[row]] += lesson->weights[row] * lesson->y[row];
+  }
+  const double weight = weights[0] + weights[1];
+  course->levels[PB_SCORE_HEAD] = log_odds(weights[PB_TREATED], weight);
+  course->arm_spread = flag_spread(course->levels[PB_SCORE_HEAD]);
+  pb_objective *objective = &course->objective;
+  objective->y_scale = course->outcome_spread = 1;
+  if (!lesson->y) return;
+  if (lesson->family == PB_BINOMIAL) {
+    course->outcome_spread = flag_spread(log_odds(sums[0] + sums[1], weight));
+    for (int arm = 0; arm < 2; arm++)
+      course->levels[PB_OUTCOME_HEAD + arm] = log_odds(sums[arm], weights[arm]);
+    return;
+  }
+  objective->y_centre = (sums[0] + sums[1]) / weight;
+  double squares = 0;
+  for (int64_t row = 0; row < rows; row++) {
+    const double residual = lesson->y[row] - sums[lesson->arms[row]] / weights[lesson->arms[row]];
+    squares += lesson->weights[row] * residual * residual;
+  }
+  // An outcome that is constant in each arm leaves only rounding, which must not set the scale.
+  const double gap = fabs(sums[1] / weights[1] - sums[0] / weights[0]);
+  objective->y_scale = fmax(sqrt(squares / weight), fmax(1e-4 * gap, 1e-150));
+  for (int arm = 0; arm < 2; arm++) {
+    course->levels[PB_OUTCOME_HEAD + arm] =
+        (sums[arm] / weights[arm] - objective->y_centre) / objective->y_scale;
+  }
+}
+
+pb_status pb_plan_course(const pb_lesson *lesson, bool balances, pb_course *course, pb_arena *kept,
+                         pb_arena *scratch, pb_error *error) {
+  const int64_t rows = lesson->examples.rows;
+  *course = (pb_course){.size = pb_size_course(rows),
+                        .site = {.backend = lesson->backend, .device = lesson->device},
+                        .objective = {.lesson = lesson, .distance = lesson->options->distance},
+                        .order = PB_NEW(scratch, int64_t, rows)};
+  if (!course->order || !pb_choose_inputs(lesson->examples, kept, &course->site.inputs))
+    return PB_OUT_OF_MEMORY(error);
+  ticket *tickets = malloc(rows * sizeof *tickets);
+  if (!tickets) return PB_OUT_OF_MEMORY(error);
+  if (!deal_rows(lesson, true, tickets, course)) deal_rows(lesson, false, tickets, course);
+  free(tickets);
+
+  pb_network *network = &course->site.network;
+  for (int arm = 0; arm < 2; arm++) {
+    network->has_head[PB_OUTCOME_HEAD + arm] = lesson->y != NULL;
+    network->has_head[PB_WEIGHT_HEAD + arm] = balances && lesson->options->learn_weights;
+  }
+  network->has_head[PB_SCORE_HEAD] = !lesson->y || lesson->options->propensity_head;
+  pb_lay_out_network(network, course->site.inputs.count, course->size.width);
+  find_levels(lesson, course);
+  // A GPU takes a step's rows all at once.
+  pb_pace *pace = &course->size.pace;
+  if (lesson->backend != pb_cpu_backend())
+    *pace = (pb_pace){1, pace->pieces * pace->piece_rows, pace->round_steps};
+  return PB_OK;
+}
