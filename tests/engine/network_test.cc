@@ -159,6 +159,19 @@ class Network : public testing::Test {
     return all;
   }
 
+  // The scores of a whole fit to the arms.
+  pb_status Learn(Column &scores) {
+    lesson_.y = nullptr;
+    scores.resize(lesson_.examples.rows);
+    pb_learned model = {};
+    pb_status status = pb_tarnet_learner.fit(&lesson_, &model, &error_);
+    if (status == PB_OK)
+      status = pb_tarnet_learner.predict(&model, lesson_.examples, {{}, scores.data(), nullptr},
+                                         &error_);
+    pb_tarnet_learner.free(&model);
+    return status;
+  }
+
   Generator draw_{0, 3};
   Cohort made_;
   std::vector<float> x_;
@@ -259,6 +272,31 @@ TEST_P(NetworkOnDevice, TrainsAsTheProcessorDoes) {
   Open(40, false, backend);
   const Column got = Trained({1, 16, 4}, 1);
   for (size_t i = 0; i < got.size(); i++) ASSERT_NEAR(got[i], expected[i], 1e-3) << i;
+}
+
+TEST_P(NetworkOnDevice, ThreadsShareItForAWholeFit) {
+  emulator::reset();
+  const pb_backend *backend = BackendFor(GetParam());
+  if (backend == nullptr) GTEST_SKIP() << "no GPU";
+  Column expected;
+  Column got;
+  Open(15, false);
+  ASSERT_EQ(Learn(expected), PB_OK);
+  Open(15, false, backend);
+  lesson_.threads = 2;
+  ASSERT_EQ(Learn(got), PB_OK) << error_.message;
+  for (size_t i = 0; i < got.size(); i++) EXPECT_NEAR(got[i], expected[i], 1e-3);
+}
+
+TEST_F(Network, ADeviceThatRunsOutOfMemoryIsReportedAndLeftClean) {
+  for (int failing = 1; failing <= 4; failing++) {
+    Close();
+    emulator::reset();
+    Open(15, false, BackendFor({"Emulator", Target::EMULATOR}));
+    emulator::settings.failing_allocation = emulator::counts.allocations + failing;
+    Column scores;
+    EXPECT_EQ(Learn(scores), PB_NO_RESOURCE);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, NetworkOnDevice,
