@@ -20,7 +20,7 @@ pb_ids pb_ids_new(int64_t most, pb_arena *arena) {
 }
 
 static uint32_t *slot_of(const pb_ids *ids, pb_id id) {
-  for (uint64_t i = (uint64_t)id.hash;; i++) {
+  for (uint64_t i = (int64_t)id.hash;; i++) {
     uint32_t *slot = &ids->slots[i & ids->mask];
     if (*slot == 0) return slot;
     const pb_id held = ids->ids[*slot - 1];

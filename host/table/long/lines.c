@@ -41,10 +41,22 @@ typedef struct reader {
   double (*cells)[PB_BLOCK_ROWS];
   pb_line_taker *take;
   void *context;
+  const pb_ids *sets[2];  // in which `take` will look the ids up, or NULL
 } reader;
 
 static double cell_at(const reader *r, int vector, int64_t i) {
   return vector == UNREAD ? NAN : r->cells[vector][i];
+}
+
+// A look-up would wait for memory twice: for its slot, and then for the id that is there.
+// GCC drops a call to a function that only prefetches.
+static inline __attribute__((always_inline)) void fetch_ahead(const pb_ids *set,
+                                                              const double *hashes, int64_t count) {
+  enum { NEAR = 6, FAR = 12 };
+  if (!set || count <= FAR || isnan(hashes[NEAR] + hashes[FAR])) return;
+  __builtin_prefetch(&set->slots[(int64_t)hashes[FAR] & set->mask]);
+  const uint32_t slot = set->slots[(int64_t)hashes[NEAR] & set->mask];
+  __builtin_prefetch(&set->ids[slot - (slot > 0)]);
 }
 
 static pb_status read_block(const reader *r, int64_t first, int64_t rows, pb_error *error) {
@@ -53,6 +65,7 @@ static pb_status read_block(const reader *r, int64_t first, int64_t rows, pb_err
   for (int64_t i = 0; i < rows; i++) {
     pb_line line = {first + i, .value = cell_at(r, r->value, i)};
     for (int k = 0; k < r->id_count; k++) {
+      fetch_ahead(r->sets[k], r->cells[r->hashes[k]] + i, rows - i);
       line.ids[k] = (pb_id){cell_at(r, r->hashes[k], i), cell_at(r, r->numbers[k], i)};
       if (!isnan(line.ids[k].hash)) continue;
       return PB_FAIL(error, PB_BAD_INPUT, "%s, %s: the id in '%s' is missing; give every row one",
@@ -80,18 +93,18 @@ static pb_status read_all(const reader *r, pb_error *error) {
 
 // The first id only has to match another table's, so text there needs no levels. The second is
 // spelt out later, from its number or its level.
-pb_status pb_read_lines(pb_table *table, const int64_t *columns, int id_count, bool has_value,
-                        pb_line_taker *take, void *context, pb_error *error) {
-  reader r = {NULL, columns, id_count, .numbers = {UNREAD, UNREAD}, UNREAD, NULL, take, context};
+static pb_status read_table(pb_table *table, reader r, bool has_value, pb_error *error) {
+  const int64_t *columns = r.columns;
+  r.numbers[0] = r.value = UNREAD;
   int64_t wanted[MOST_VECTORS];
   int count = 0;
-  for (int k = 0; k < id_count; k++) {
+  for (int k = 0; k < r.id_count; k++) {
     const pb_entry *entry = &table->entries[columns[k]];
     wanted[r.hashes[k] = count++] = PB_AS_IDENTIFIER(columns[k]);
     if (k > 0 || (entry->column.type == PB_NUMBER && !entry->problem))
       wanted[r.numbers[k] = count++] = columns[k];
   }
-  if (has_value) wanted[r.value = count++] = columns[id_count];
+  if (has_value) wanted[r.value = count++] = columns[r.id_count];
   table->read_once = true;
   PB_TRY(pb_scan_open(table, wanted, count, &r.scan, error));
   r.cells = malloc(MOST_VECTORS * sizeof *r.cells);
@@ -99,4 +112,20 @@ pb_status pb_read_lines(pb_table *table, const int64_t *columns, int id_count, b
   free(r.cells);
   pb_scan_close(r.scan);
   return status;
+}
+
+pb_status pb_read_lines(pb_table *table, const int64_t *columns, int count, pb_line_taker *take,
+                        void *context, pb_error *error) {
+  const reader r = {.columns = columns, .id_count = 1, .take = take, .context = context};
+  return read_table(table, r, count > 1, error);
+}
+
+pb_status pb_read_entries(const pb_long_table *self, pb_line_taker *take, void *context,
+                          pb_error *error) {
+  const reader r = {.columns = self->columns,
+                    .id_count = 2,
+                    .take = take,
+                    .context = context,
+                    .sets = {&self->rows, &self->covariates}};
+  return read_table(self->table, r, true, error);
 }

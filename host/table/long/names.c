@@ -89,7 +89,7 @@ static pb_status read_names(naming *n, pb_error *error) {
     const char *problem = table->entries[columns[1]].problem;
     return pb_fail_column(table, n->words->name, problem ? problem : "holds no text", error);
   }
-  PB_TRY(pb_read_lines(table, columns, 1, true, take_name, n, error));
+  PB_TRY(pb_read_lines(table, columns, 2, take_name, n, error));
   if (n->matches > 0) return PB_OK;
   return PB_FAIL(error, PB_BAD_INPUT,
                  "%s has none of the covariate ids of %s; export both from the same extraction",

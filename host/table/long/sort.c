@@ -42,7 +42,7 @@ static pb_status take_entry(void *context, const pb_line *line, pb_error *error)
 }
 
 static pb_status distribute(sorting *s, int64_t blocks, pb_error *error) {
-  pb_table *table = s->self->table;
+  const pb_table *table = s->self->table;
   const int64_t share = table->memory_allowed / 8 / (int64_t)(sizeof(uint32_t) + sizeof(double));
   pb_arena scratch = {0};
   s->room = pb_most(1, pb_least(PB_BLOCK_ROWS, share / blocks));
@@ -50,8 +50,7 @@ static pb_status distribute(sorting *s, int64_t blocks, pb_error *error) {
   s->places = PB_NEW(&scratch, uint32_t, blocks * s->room);
   s->values = PB_NEW(&scratch, double, blocks * s->room);
   const pb_status status =
-      scratch.failed ? PB_OUT_OF_MEMORY(error)
-                     : pb_read_lines(table, s->self->columns, 2, true, take_entry, s, error);
+      scratch.failed ? PB_OUT_OF_MEMORY(error) : pb_read_entries(s->self, take_entry, s, error);
   pb_arena_free(&scratch);
   return status;
 }
@@ -62,9 +61,7 @@ enum { SORTING_BYTES = sizeof(pb_nonzero) + sizeof(double) + sizeof(uint32_t) };
 
 static pb_status refuse_repeat(const sorting *s, int64_t row, int64_t column, pb_error *error) {
   const pb_long_table *self = s->self;
-  pb_place place;
-#pragma omp critical(pb_locating)
-  place = pb_place_of(self->patients, row);
+  const pb_place place = pb_place_of(self->patients, row);
   return PB_FAIL(error, PB_BAD_INPUT,
                  "%s has the covariate %.100s twice for the patient at %s of %s; keep one row for "
                  "each pair%s",

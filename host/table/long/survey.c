@@ -51,7 +51,7 @@ static pb_status read_patients(pb_long_table *self, pb_error *error) {
   patients->memory_held += bytes;
   self->rows = pb_ids_new(patients->rows, &self->arena);
   if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
-  return pb_read_lines(patients, &column, 1, false, take_patient, self, error);
+  return pb_read_lines(patients, &column, 1, take_patient, self, error);
 }
 
 static pb_status check_name(const pb_table *patients, const char *name, pb_error *error) {
@@ -159,7 +159,7 @@ static pb_status read_entries(pb_long_table *self, const char *output, pb_slot *
   self->covariates = pb_ids_new(pb_least(table->rows, PB_MAX_COLUMNS), &self->arena);
   self->block_starts = PB_NEW(&self->arena, int64_t, blocks + 1);
   if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
-  PB_TRY(pb_read_lines(self->table, self->columns, 2, true, take_entry, &s, error));
+  PB_TRY(pb_read_entries(self, take_entry, &s, error));
   if (s.strangers > 0) return refuse_strangers(&s, error);
   for (int64_t i = 0; i < blocks; i++) self->block_starts[i + 1] += self->block_starts[i];
   slot->width = self->covariates.count;
