@@ -233,6 +233,7 @@ pb_status pb_result_json(const pb_result *result, char **json, pb_error *error) 
   // Escapes keep a name's control characters away from a terminal.
   *json = root && !arena.failed ? json_dumps(root, JSON_INDENT(2) | JSON_ENSURE_ASCII) : NULL;
   json_decref(root);
+  *json = pb_insert_balance(*json, shown);
   pb_arena_free(&arena);
   return *json ? PB_OK : PB_OUT_OF_MEMORY(error);
 }

@@ -37,15 +37,52 @@ static json_t *term(const pb_result *result, const pb_diagnosis *diagnosis, int 
   return with(row, "diagnosis", integer(diagnosis - result->diagnoses));
 }
 
-static json_t *balance(const pb_result *result) {
-  json_t *list = json_array();
-  for (int64_t i = 0; i < result->diagnosis_count; i++) {
-    for (int arm = PB_TREATED; arm < result->arm_count; arm++) {
-      for (int64_t j = 0; j < result->covariate_count; j++)
-        list = appended(list, term(result, &result->diagnoses[i], arm, j));
+// A list of a million terms takes half a gigabyte, so later diagnoses then give only failures.
+static bool lists_every_term(const pb_result *result, int64_t diagnosis) {
+  enum { MOST_TERMS = 1000000 };
+  return diagnosis == 0 ||
+         (diagnosis + 1) * (result->arm_count - 1) * result->covariate_count <= MOST_TERMS;
+}
+
+static bool write_balance(FILE *out, const pb_result *result, int64_t index, const char **lead) {
+  const pb_diagnosis *diagnosis = &result->diagnoses[index];
+  const int weighting = pb_judged_weighting(&result->options);
+  for (int arm = PB_TREATED; arm < result->arm_count; arm++) {
+    for (int64_t j = 0; j < result->covariate_count; j++) {
+      const double smd = diagnosis->comparisons[arm - 1].balance[j].smd[weighting];
+      if (!lists_every_term(result, index) && !(fabs(smd) > result->options.max_smd)) continue;
+      json_t *row = term(result, diagnosis, arm, j);
+      char *text = json_dumps(row, JSON_ENSURE_ASCII);
+      const bool is_written = text && fprintf(out, "%s\n    %s", *lead, text) > 0;
+      free(text);
+      json_decref(row);
+      if (!is_written) return false;
+      *lead = ",";
     }
   }
-  return list;
+  return true;
+}
+
+char *pb_insert_balance(char *document, const pb_result *result) {
+  static const char opening[] = "\n  \"balance\": [";
+  char *whole = NULL;
+  size_t size = 0;
+  FILE *out = document ? open_memstream(&whole, &size) : NULL;
+  if (out) {
+    const char *rest = strstr(document, opening) + strlen(opening);
+    const char *lead = "";
+    bool is_written = fwrite(document, rest - document, 1, out) == 1;
+    for (int64_t i = 0; is_written && i < result->diagnosis_count; i++)
+      is_written = write_balance(out, result, i, &lead);
+    is_written =
+        is_written && fprintf(out, "%s", *lead ? "\n  " : "") >= 0 && fputs(rest, out) >= 0;
+    if (fclose(out) != 0 || !is_written) {
+      free(whole);
+      whole = NULL;
+    }
+  }
+  free(document);
+  return whole;
 }
 
 // ---- Overlap ----
@@ -106,9 +143,11 @@ static json_t *diagnosis(const pb_result *result, const pb_diagnosis *found) {
     comparisons = appended(comparisons, comparison(result, &found->comparisons[arm - 1], arm));
   }
   const pb_outcome_report *report = &result->outcomes[found->report];
-  return OBJECT({"outcome", string(report->outcome.name)}, {"subgroup", string(report->subgroup)},
-                {"verdict", verdict(result, found->verdict)}, {"weights", weights},
-                {"comparisons", comparisons});
+  return OBJECT(
+      {"outcome", string(report->outcome.name)}, {"subgroup", string(report->subgroup)},
+      {"verdict", verdict(result, found->verdict)}, {"weights", weights},
+      {"comparisons", comparisons},
+      {"lists_every_term", json_boolean(lists_every_term(result, found - result->diagnoses))});
 }
 
 static json_t *effective_rows(const pb_result *result, int arm) {
@@ -123,7 +162,7 @@ json_t *pb_with_diagnostics(json_t *object, const pb_result *result) {
   object = with(object, "ess",
                 OBJECT({"treated", effective_rows(result, PB_TREATED)},
                        {"control", effective_rows(result, PB_CONTROL)}));
-  object = with(with(object, "diagnostics", list), "balance", balance(result));
+  object = with(with(object, "diagnostics", list), "balance", json_array());
   return with(object, "hidden_under",
               result->hidden_under > 0 ? integer(result->hidden_under) : json_null());
 }

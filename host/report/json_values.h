@@ -56,6 +56,10 @@ static inline json_t *object_of(const member *members) {
 json_t *pb_with_diagnostics(json_t *object, const pb_result *result);
 json_t *pb_with_appraisal(json_t *object, const pb_result *result, const pb_outcome_report *report);
 
+// Fills the empty list `balance` of a whole result's text, which it takes over. As a tree, a wide
+// cohort's terms would take five times the memory of their text.
+char *pb_insert_balance(char *document, const pb_result *result);
+
 // json_controls.c
 json_t *pb_with_systematic_errors(json_t *object, const pb_result *result);
 
