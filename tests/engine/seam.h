@@ -194,9 +194,14 @@ class Seam : public testing::TestWithParam<Target> {
     auto *replaced = PB_NEW(&arena_, int32_t, 2);
     replaced[0] = 2;
     replaced[1] = static_cast<int32_t>(columns - 3);
-    bases_[matrix] = {columns, 2, replaced, Random(2 * columns, 0.2), Random(columns, 1)};
+    pb_basis &basis = bases_[matrix] = {};
+    basis.columns = columns;
+    basis.replaced_count = 2;
+    basis.replaced = replaced;
+    basis.transform = Random(2 * columns, 0.2);
+    basis.inverse_squares = Random(columns, 1);
     for (int64_t j = 0; j < 2 * columns; j++)
-      bases_[matrix].transform[j] *= j % columns <= replaced[j / columns] ? 1 : 0;
+      basis.transform[j] *= j % columns <= replaced[j / columns] ? 1 : 0;
   }
 
   TableRow ReadRow(const pb_design_rows &from, int64_t i) const {
