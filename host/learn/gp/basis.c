@@ -23,10 +23,9 @@ typedef struct pool {
 } pool;
 
 static double mean_curvature(const pb_gp_kernel *kernel, const pb_gp_rows *rows) {
-  const double noises[2] = {pb_gp_noise(kernel, PB_CONTROL), pb_gp_noise(kernel, PB_TREATED)};
   double sum = 0;
   for (int64_t i = 0; i < rows->count; i++)
-    sum += pb_gp_likelihood_of(kernel, rows, i, rows->prior_mean, noises[rows->arms[i]]).curvature;
+    sum += pb_gp_likelihood_of(kernel, rows, i, rows->prior_mean, pb_gp_noise(kernel, rows, i)).curvature;
   return sum / rows->count;
 }
 

@@ -30,7 +30,7 @@ pb_gp_desk pb_gp_desk_make(const pb_gp_kernel *kernel, int64_t rows, pb_arena *a
 static pb_gp_likelihood likelihood_at(const pb_gp_kernel *kernel, const pb_gp_rows *rows,
                                       const double *mode, int64_t i) {
   return pb_gp_likelihood_of(kernel, rows, i, rows->prior_mean + mode[i],
-                             pb_gp_noise(kernel, rows->arms[i]));
+                             pb_gp_noise(kernel, rows, i));
 }
 
 PB_CLONED static void fill_b(pb_gp_desk *desk, int64_t count) {
@@ -101,9 +101,11 @@ static void add_noise_slopes(const pb_gp_kernel *kernel, const pb_gp_rows *rows,
   for (int64_t i = 0; i < rows->count; i++) {
     const double misfit = desk->roots[i] * (rows->y[i] - mode[i]);
     const double leverage = 1 - desk->factor[i * rows->count + i];
-    gradient[kernel->noise_at + rows->arms[i]] +=
-        (misfit * misfit + leverage - rows->weights[i]) *
-        (1 - PB_GP_LEAST_NOISE / pb_gp_noise(kernel, rows->arms[i]));
+    const double slope = (misfit * misfit + leverage - rows->weights[i]) *
+        (1 - PB_GP_LEAST_NOISE / pb_gp_noise(kernel, rows, i));
+    gradient[kernel->noise_at + rows->arms[i]] += slope;
+    for (int64_t j = 0; j < kernel->columns; j++)
+      gradient[kernel->noise_slope_at + j] += slope * pb_gp_squeeze(rows->x[i * kernel->columns + j]);
   }
 }
 

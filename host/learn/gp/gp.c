@@ -35,9 +35,6 @@ static void state_facts(const pb_gp_model *model, pb_learned *learned) {
   const double *direction = kernel->settings + kernel->direction_at;
   add_fact(learned, "inducing_points", model->basis.inducing.count);
   add_fact(learned, "has_projection", pb_dot(kernel->columns, direction, direction) > 0);
-  if (kernel->is_binary) return;
-  add_fact(learned, "control_noise_sd", model->unit * sqrt(pb_gp_noise(kernel, PB_CONTROL)));
-  add_fact(learned, "treated_noise_sd", model->unit * sqrt(pb_gp_noise(kernel, PB_TREATED)));
 }
 
 static pb_status fit_model(const pb_lesson *lesson, pb_gp_model *model, pb_arena *scratch,

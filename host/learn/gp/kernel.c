@@ -50,11 +50,12 @@ static void lay_out_settings(pb_gp_kernel *kernel) {
   kernel->height_at = add_settings(kernel, kernel->parts, log(0.5), 1);
   kernel->gap_at = add_settings(kernel, 1, log(0.4), 0.7);
   kernel->noise_at = add_settings(kernel, 2, log(0.6), 1);
+  kernel->noise_slope_at = add_settings(kernel, kernel->columns, 0, 0.3 / sqrt(kernel->columns + 1));
   kernel->direction_at = add_settings(kernel, kernel->columns, 0, 1 / sqrt(kernel->columns + 1));
 }
 
 void pb_gp_kernel_make(pb_gp_kernel *kernel, const pb_lesson *lesson, pb_arena *arena) {
-  const int64_t columns = lesson->examples.columns, most_settings = 6 * columns + 13;
+  const int64_t columns = lesson->examples.columns, most_settings = 7 * columns + 13;
   *kernel = (pb_gp_kernel){
       .columns = columns,
       .curved = PB_NEW(arena, int32_t, columns),
@@ -112,6 +113,24 @@ void pb_gp_set(pb_gp_kernel *kernel, const double *settings) {
   }
 }
 
+// A part with very short length scales would pass for noise, so their inverses' squares cost extra.
+double pb_gp_log_prior(const pb_gp_kernel *kernel, double *gradient) {
+  double sum = 0;
+  for (int64_t j = 0; j < kernel->setting_count; j++) {
+    const double departure = (kernel->settings[j] - kernel->centres[j]) / kernel->spreads[j];
+    sum -= departure * departure / 2;
+    gradient[j] = -departure / kernel->spreads[j];
+  }
+  for (int part = 0; part < kernel->parts; part++) {
+    for (int64_t j = 0; j < kernel->columns; j++) {
+      const double cost = kernel->scales[part][j] * kernel->scales[part][j];
+      sum -= cost;
+      add_to_group(gradient + kernel->scale_at[part], j, -2 * cost);
+    }
+  }
+  return sum;
+}
+
 pb_gp_points pb_gp_points_make(const pb_gp_kernel *kernel, int64_t count, pb_arena *arena) {
   pb_gp_points points = {count, .features = PB_NEW(arena, double, kernel->features *count)};
   for (int part = 0; part < kernel->parts; part++) {
@@ -137,8 +156,7 @@ PB_CLONED static void place_curves(const pb_gp_kernel *kernel, const float *x,
                                    double *restrict terms) {
   const double *sizes = kernel->feature_sizes + kernel->lines;
   for (int64_t j = 0; j < kernel->curved_count; j++) {
-    // Chebyshev's polynomials of the column, squeezed into (-1, 1).
-    const double value = x[kernel->curved[j]], squeezed = value / sqrt(4 + value * value);
+    const double squeezed = pb_gp_squeeze(x[kernel->curved[j]]);
     double before = 1, term = squeezed;
     for (int k = 0; k < PB_GP_CURVE_TERMS; k++) {
       *terms++ = term * *sizes++;

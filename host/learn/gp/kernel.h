@@ -34,6 +34,7 @@ typedef struct pb_gp_kernel {
   int64_t height_at;                       // [parts]: the log standard deviation
   int64_t gap_at;                          // the log distance between the arms, in the shared part
   int64_t noise_at;                        // [2]: log standard deviation in each arm
+  int64_t noise_slope_at;  // [columns]: how that changes with each squeezed column
   int64_t direction_at;                    // [columns]: the projection
   int64_t setting_count;
   double *centres, *spreads;  // [setting_count]: of the settings' independent normal priors
@@ -55,10 +56,18 @@ typedef struct pb_gp_points {
   double *loadings[PB_GP_PARTS];     // [count]
 } pb_gp_points;
 
+// Into (-1, 1), which tames a column's outliers.
+static inline double pb_gp_squeeze(double value) {
+  return value / sqrt(4 + value * value);
+}
+
 void pb_gp_kernel_make(pb_gp_kernel *kernel, const pb_lesson *lesson, pb_arena *arena);
 
 // `settings` must outlive their use.
 void pb_gp_set(pb_gp_kernel *kernel, const double *settings);
+
+// The log prior density of the settings, less a constant. Writes its gradient.
+double pb_gp_log_prior(const pb_gp_kernel *kernel, double *gradient);
 
 pb_gp_points pb_gp_points_make(const pb_gp_kernel *kernel, int64_t count, pb_arena *arena);
 pb_gp_points pb_gp_points_slice(const pb_gp_kernel *kernel, const pb_gp_points *points,

@@ -20,7 +20,6 @@ static const double least_pivot = 1e-13;
 
 typedef struct fit {
   pb_gp_model *model;
-  double noises[2];
   pb_gp_strip *strips;  // [threads]
   double *tile;         // [PB_GP_TILE_ROWS][size]
   double *parts;        // [STRIPS][size + 1]: each strip's share of `sums`
@@ -40,8 +39,10 @@ static double add_strip(fit *self, const pb_gp_rows *rows, double *anchors, bool
                &self->strips[omp_get_thread_num()], functions);
   for (int64_t i = 0; i < rows->count; i++, functions += size) {
     const double value = rows->prior_mean + pb_dot(size, functions, model->coefficients);
+    // What the basis misses is noise to it.
+    const double noise = pb_gp_noise(&model->kernel, rows, i) + model->basis.left_out;
     const pb_gp_likelihood row =
-        pb_gp_likelihood_of(&model->kernel, rows, i, value, self->noises[rows->arms[i]]);
+        pb_gp_likelihood_of(&model->kernel, rows, i, value, noise);
     pb_add_scaled(size, row.slope, functions, part);
     part[size] += row.value;
     if (sums_precision) {
@@ -164,9 +165,6 @@ pb_status pb_gp_condition(pb_gp_model *model, const pb_gp_rows *rows, uint64_t s
   pb_factor_allocate(&model->precision, size, &model->arena);
   pb_arena arena = {0};
   fit self = {model,
-              // What the basis misses is noise to it.
-              {pb_gp_noise(&model->kernel, PB_CONTROL) + model->basis.left_out,
-               pb_gp_noise(&model->kernel, PB_TREATED) + model->basis.left_out},
               pb_gp_strips_make(&model->basis, model->threads, &arena),
               PB_NEW(&arena, double, pb_min(PB_GP_TILE_ROWS, rows->count) * size),
               PB_NEW(&arena, double, (size + 1) * STRIPS),

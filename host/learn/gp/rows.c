@@ -103,8 +103,13 @@ double pb_gp_chance(double log_odds) {
   return 1 / (1 + exp(-fmax(-30, fmin(30, log_odds))));
 }
 
-double pb_gp_noise(const pb_gp_kernel *kernel, int arm) {
-  return PB_GP_LEAST_NOISE + exp(2 * kernel->settings[kernel->noise_at + arm]);
+double pb_gp_noise(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t i) {
+  if (kernel->is_binary) return 0;
+  const float *x = rows->x + i * kernel->columns;
+  double log_size = kernel->settings[kernel->noise_at + rows->arms[i]];
+  for (int64_t j = 0; j < kernel->columns; j++)
+    log_size += kernel->settings[kernel->noise_slope_at + j] * pb_gp_squeeze(x[j]);
+  return PB_GP_LEAST_NOISE + exp(2 * log_size);
 }
 
 pb_gp_likelihood pb_gp_likelihood_of(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t i,

@@ -33,9 +33,9 @@ pb_gp_rows pb_gp_sample(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int6
 
 double pb_gp_chance(double log_odds);
 
-// The noise's variance in an arm. Its floor keeps an outcome without noise within double precision.
+// The noise's variance has a floor, which keeps an outcome without any within double precision.
 #define PB_GP_LEAST_NOISE 1e-5
-double pb_gp_noise(const pb_gp_kernel *kernel, int arm);
+double pb_gp_noise(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t i);
 
 // `noise` is the variance, and matters only to a continuous outcome.
 pb_gp_likelihood pb_gp_likelihood_of(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t i,

@@ -64,12 +64,7 @@ static pb_status log_posterior(void *context, const double *settings, double *va
     self->values[block] = pb_gp_evidence(kernel, &rows, &self->desks[omp_get_thread_num()],
                                          self->modes + first, self->gradients + block * size);
   }
-  *value = 0;
-  for (int64_t j = 0; j < size; j++) {
-    const double departure = (settings[j] - kernel->centres[j]) / kernel->spreads[j];
-    *value -= departure * departure / 2;
-    gradient[j] = -departure / kernel->spreads[j];
-  }
+  *value = pb_gp_log_prior(kernel, gradient);
   for (int64_t block = 0; block < self->blocks; block++) {
     *value += self->values[block];
     pb_add_scaled(size, 1, self->gradients + block * size, gradient);
