@@ -1,4 +1,5 @@
 paribus_part(learn SOURCES learners.c lesson.c patients.c USES pb_cohort pb_options pb_cpu deps::openblas OpenMP::OpenMP_C)
+add_subdirectory(gp)
 add_subdirectory(network)
 
 if(TARGET deps::xgboost)

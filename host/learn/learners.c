@@ -6,6 +6,7 @@ const pb_learner *pb_learner_of(pb_learner_kind kind) {
       [PB_GLM] = NULL,
       [PB_FOREST] = &pb_forest_learner,
       [PB_BOOSTING] = &pb_boosting_learner,
+      [PB_GP] = &pb_gp_learner,
       [PB_TARNET] = &pb_tarnet_learner,
       [PB_CFR] = &pb_cfr_learner,
   };
