@@ -20,7 +20,7 @@ typedef struct pb_basis {
   // scales[j]. Each of the three may be NULL.
   int64_t design_columns;
   const int32_t *places;  // ascending, but PB_LEFT_OUT for a column that the pass does without
-  const double *centres;  // 0 unless the column is dense in every block
+  const double *centres;  // 0 unless every row stores the column; without `scales`, as dense
   const double *scales;
   // A wide design is never made dense, and has no Hessians. Its models have one part, and a column
   // that is not left out keeps its place.

@@ -8,14 +8,19 @@
 // Starting CUDA takes about a second, in which a few cores finish a job of this size.
 static const double WORTH_A_GPU = 2e11;
 
+static const double LASSO_PASSES = 10;  // for each of an unpenalised replicate's
+
 enum { PILOT_SHARE = 16 };
 
 bool pb_wants_gpu(const pb_design *design, const pb_options *options) {
   if (options->device != PB_DEVICE_AUTO) return options->device == PB_DEVICE_CUDA;
   if (options->memory > 0 && options->memory < 2 * PB_CUDA_HOST_BYTES) return false;
-  const double columns = (double)design->matrices[0].column_count;
-  const double work = (double)design->rows * (double)design->outcome_count * (columns + 30) *
-                      ((double)options->replicates + 4 * columns);
+  const bool is_wide = pb_is_penalised(options);
+  const double columns =
+      (double)(is_wide ? pb_stored_width(design, 0) : design->matrices[0].column_count);
+  const double lanes = is_wide ? LASSO_PASSES * (double)(options->replicates + 4L * PB_LANES)
+                               : (double)options->replicates + 4 * columns;
+  const double work = (double)design->rows * (double)design->outcome_count * (columns + 30) * lanes;
   return work >= WORTH_A_GPU;
 }
 

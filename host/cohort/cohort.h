@@ -49,6 +49,12 @@ static inline const pb_opened *pb_cohort_runner(const pb_cohort *cohort) {
 // The host memory that the CUDA libraries may take for themselves.
 #define PB_CUDA_HOST_BYTES (INT64_C(1) << 30)
 
+// How many dense columns would take as much room as a row of the matrix may in a block.
+static inline int64_t pb_stored_width(const pb_design *design, int matrix) {
+  const pb_matrix *own = &design->matrices[matrix];
+  return own->most_dense + 2 * own->most_entries / pb_max(1, pb_min(design->rows, PB_BLOCK_ROWS));
+}
+
 // --device cuda, or --device auto with a job that is large enough and memory for CUDA.
 bool pb_wants_gpu(const pb_design *design, const pb_options *options);
 

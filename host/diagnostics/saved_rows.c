@@ -8,13 +8,14 @@
 #include "host/table/hdf5/writer.h"
 #include "kernels/base/status.h"
 
-enum { ROW, OUTCOME, SUBGROUP, ARM, SCORE, WEIGHT, STATUS, COLUMNS };
+enum { ROW, OUTCOME, SUBGROUP, ARM, SCORE, WEIGHT, FOLD, STATUS, COLUMNS };
 enum { USED, TRIMMED, CENSORED, EXCLUDED, STATUSES };
 
 typedef struct saver {
   const pb_design *design;
   pb_member *member;  // if it has only some of the rows
   int threads;
+  uint64_t seed;
   pb_slot slots[COLUMNS];  // those with no name are left out; those with levels hold codes
   int64_t set;
   FILE *csv;  // or NULL for HDF5
@@ -44,6 +45,8 @@ static void fill_row(const saver *self, const pb_row_batch *batch, int64_t block
   out->cells[SCORE][i] = self->design->arm_count == 2 && arm == PB_CONTROL ? other : own;
   out->cells[WEIGHT][i] = pb_final_weight(batch, block, group, row) * self->design->weight_unit /
                           pb_block_field(rows, PB_FIELD_FREQUENCY, row, 1);
+  if (self->slots[FOLD].name)
+    out->cells[FOLD][i] = 1 + pb_fold_of(self->seed, pb_block_unit(rows, row), PB_PENALTY_FOLDS);
   out->cells[STATUS][i] = is_kept ? (is_seen ? USED : CENSORED) : TRIMMED;
 }
 
@@ -253,6 +256,7 @@ pb_status pb_save_rows(pb_cohort *cohort, pb_pass pass, const pb_row_set *sets, 
       design,
       pb_row_team(cohort->options),
       cohort->budget.threads,
+      cohort->options->seed,
       {[ROW] = {.name = "row"},
        [OUTCOME] = {.name = count > 1 ? "outcome" : NULL, .levels = outcomes, .level_count = count},
        [SUBGROUP] = {.name = design->group_levels ? "subgroup" : NULL,
@@ -261,6 +265,7 @@ pb_status pb_save_rows(pb_cohort *cohort, pb_pass pass, const pb_row_set *sets, 
        [ARM] = {.name = "arm", .levels = design->arm_levels, .level_count = design->arm_count},
        [SCORE] = {.name = "score"},
        [WEIGHT] = {.name = "weight"},
+       [FOLD] = {.name = cohort->options->penalty == PB_PENALTY_CV ? "fold" : NULL},
        [STATUS] = {.name = "status", .levels = statuses, .level_count = STATUSES}},
       .writer.file = -1,
       .error = error};

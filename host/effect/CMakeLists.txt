@@ -1,6 +1,6 @@
 paribus_part(effect
   SOURCES bootstrap.c budget.c conclusion.c cuts.c dossiers.c estimate.c estimators.c examine.c
-    gradients.c influence.c launch.c merge.c plan.c quantities.c refusals.c resume.c strata.c
+    gradients.c influence.c launch.c merge.c penalties.c plan.c quantities.c refusals.c resume.c strata.c
     summary.c tally.c wave.c wave_check.c wave_exact.c wave_record.c wave_start.c
     wave_step.c
     learned.c cate/cate.c cate/flexible.c cate/regression.c cate/variation.c

@@ -48,7 +48,8 @@ typedef struct pb_analysis {
   const pb_design *design;
   pb_cohort cohort;
   pb_bases bases;
-  double squared_lengths[PB_LENGTHS];  // see pb_rare_search
+  struct pb_wide_columns *wide_columns;  // [matrices], with a penalty
+  double squared_lengths[PB_LENGTHS];    // see pb_rare_search
 
   int64_t study_count;
   pb_study *studies;  // those with one leader are adjacent
@@ -113,6 +114,14 @@ pb_status pb_write_rows(pb_analysis *analysis, pb_error *error);
 pb_status pb_bootstrap(pb_analysis *analysis, pb_error *error);
 pb_status pb_fill_result(const pb_analysis *analysis, pb_error *error);
 pb_status pb_compile_dossiers(const pb_analysis *analysis, pb_error *error);
+
+// penalties.c. The first gives the bases, and the second fits the full sample's cases.
+pb_status pb_survey_for_penalty(pb_analysis *analysis, pb_error *error);
+pb_status pb_fit_with_penalty(pb_analysis *analysis, pb_case *cases, pb_error *error);
+// Cuts a report with these coefficients down to the terms that are left. Check the arena
+// afterwards.
+void pb_report_penalty(const pb_fit *fit, double *coefficients, pb_model_report *report,
+                       pb_arena *arena);
 
 // gradients.c. A job with the study's means, slopes and directions. Check the arena afterwards.
 pb_job pb_linear_job(const pb_study *study, pb_arena *arena);

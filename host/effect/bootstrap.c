@@ -6,6 +6,8 @@
 // TF32 puts noise of 3e-4 of its spread into each score. It reaches an effect multiplied by the
 // effect's sensitivity and by the root of the column's variance inflation.
 static const double MOST_TF32_GAIN = 20;
+// A penalised fit has no Hessian to tell. An effect's is about 1, but can be more for IPW.
+static const double PENALISED_SENSITIVITY = 2;
 
 static double largest_inflation(const pb_fit *fit, double *matrix) {
   const int64_t columns = fit->basis->columns;
@@ -25,7 +27,7 @@ static bool refits(const pb_study *study, int model) {
 
 static bool tolerates_tf32(const pb_analysis *analysis) {
   pb_arena arena = {0};
-  bool tolerates = true;
+  bool tolerates = !pb_is_penalised(analysis->options);
   for (int64_t i = 0; tolerates && i < analysis->study_count * PB_JOB_MODELS; i++) {
     const pb_study *study = &analysis->studies[i / PB_JOB_MODELS];
     const int model = (int)(i % PB_JOB_MODELS);
@@ -58,6 +60,7 @@ static double sensitivity(const pb_analysis *analysis, const pb_study *study, in
   const pb_fit *fit = study->full->fits[model];
   const int64_t columns = fit->basis->columns;
   double largest = 1 / pb_dispersion(fit);  // the coefficients themselves must converge too
+  if (fit->penalty) largest *= PENALISED_SENSITIVITY;
   for (int k = 0; study->directions[model] && k < study->contrast_count; k++) {
     const double tolerance = analysis->quantities[study->first_contrast + k].tolerance;
     if (!(tolerance > 0)) continue;
@@ -104,7 +107,7 @@ static pb_status prepare_models(pb_analysis *analysis, int64_t *rows, pb_error *
     const int model = (int)(i % PB_JOB_MODELS);
     if (!refits(study, model)) continue;
     study->sensitivities[model] = sensitivity(analysis, study, model);
-    if (!study->full->owns[model]) continue;
+    if (!study->full->owns[model] || study->full->fits[model]->penalty) continue;
     searches[count++] =
         (pb_rare_search){study->full, model, squared_length(analysis, study, pb_stage_of(model)),
                          &study->rare[model]};

@@ -5,6 +5,7 @@
 #include "host/cohort/draws.h"
 #include "host/cohort/pack.h"
 #include "host/effect/wave.h"
+#include "host/fit/lasso/lasso.h"
 #include "host/system/machine.h"
 #include "kernels/base/status.h"
 #include "kernels/cpu/scratch.h"
@@ -15,6 +16,7 @@ static const int64_t GPU_BATCH_BYTES = 1 << 29;
 static const int64_t WORTH_ANNOUNCING = 20000000;  // cells
 static const int64_t ROW_VALUE_BYTES = 1 << 23;    // for a row pass, unless one outcome needs more
 static const int64_t DRAWN_TABLE_BYTES = 1 << 28;
+static const int64_t LASSO_WAVE_BYTES = 1 << 30;  // more lanes than fit in this gain little
 
 static int64_t columns_at(const pb_design *design, int stage) {
   return design->matrices[design->matrix_of[pb_use_of(stage)]].column_count;
@@ -35,6 +37,7 @@ int64_t pb_largest_model(const pb_design *design) {
 typedef struct model_sums {
   int64_t count;
   int64_t columns;
+  int64_t summed_columns;  // those of a pass, for each arm
   int64_t squares;         // of their columns
   int64_t summed_squares;  // the cells that a fit pass sums for their Hessians, over all arms
 } model_sums;
@@ -49,9 +52,13 @@ static model_sums sum_models(const pb_analysis *analysis, int64_t first, int64_t
       const int64_t columns = columns_at(analysis->design, stage);
       sums.count += count;
       sums.columns += count * parts * columns;
-      sums.squares += count * parts * columns * parts * columns;
-      if (count > 0)
-        sums.summed_squares += columns * columns * study->job.recipe.arms * pb_pair_count(parts);
+      const int64_t side =
+          pb_is_penalised(analysis->options) ? pb_min(columns, PB_MOST_CORE_COLUMNS) : columns;
+      sums.squares += count * parts * side * parts * side;
+      if (count == 0) continue;
+      sums.summed_squares += side * side * study->job.recipe.arms * pb_pair_count(parts);
+      // A lasso also sums its curvatures and two moments.
+      sums.summed_columns += parts * columns * (pb_is_penalised(analysis->options) ? 4 : 1);
     }
   }
   return sums;
@@ -71,7 +78,7 @@ static int64_t lane_totals(const pb_analysis *analysis) {
                             ? analysis->options->strata * PB_CUT_POINTS
                             : 0;
   return analysis->design->arm_count *
-         (all_models(analysis).columns +
+         (all_models(analysis).summed_columns +
           analysis->study_count * (PB_MOST_TERMS + edges * PB_BIN_TERMS));
 }
 
@@ -82,7 +89,10 @@ static int64_t drawn_bytes(const pb_analysis *analysis) {
 
 int64_t pb_replicate_bytes(const pb_analysis *analysis) {
   const model_sums models = all_models(analysis);
-  const int64_t vectors = 2 * PB_MOST_REFIT_PASSES + 6;  // pairs, offset, step, and records
+  const int64_t pairs = pb_is_penalised(analysis->options)
+                            ? (int64_t)(sizeof(pb_listed) + sizeof(pb_column_state)) / 8
+                            : 2L * PB_MOST_REFIT_PASSES;
+  const int64_t vectors = pairs + 6;  // with the offset, the step and records
   const int64_t trial =
       (int64_t)(sizeof(pb_trial) +
                 pb_options_choose(analysis->options, PB_STRATA) * sizeof(pb_cuts));
@@ -105,13 +115,26 @@ static int64_t outcome_values(const pb_analysis *analysis) {
   return values;
 }
 
+// How many dense columns would take as much room as a block's row.
+static int64_t stored_width(const pb_analysis *analysis) {
+  const pb_design *design = analysis->design;
+  if (!pb_is_penalised(analysis->options)) return widest(design);
+  int64_t width = 0;
+  for (int matrix = 0; matrix < design->matrix_count; matrix++)
+    width = pb_max(width, pb_stored_width(design, matrix));
+  return width;
+}
+
 static int64_t thread_bytes(const pb_analysis *analysis) {
   const pb_design *design = analysis->design;
-  const int64_t columns = widest(design);
+  const int64_t columns = stored_width(analysis);
+  const int64_t steps =
+      pb_is_penalised(analysis->options) ? (PB_STEP_VECTORS + 5L) * 8 * widest(design) : 0;
+  const int64_t side = steps ? pb_min(columns, PB_MOST_CORE_COLUMNS) : columns;
   const int64_t rows = pb_min(design->rows, PB_BLOCK_ROWS);
   const pb_recipe *recipe = &analysis->studies->job.recipe;
   const int64_t slots = pb_slot_count(recipe) + 1;
-  const int64_t tile = design->matrix_count * columns * (PB_TILE_ROWS * 28 + columns * 8) +
+  const int64_t tile = design->matrix_count * columns * (PB_TILE_ROWS * 28 + side * 8) +
                        slots * outcome_values(analysis) * PB_TILE_ROWS * 8;
   const int64_t strips =
       PB_STRIP_BLOCKS * 4 *
@@ -119,7 +142,7 @@ static int64_t thread_bytes(const pb_analysis *analysis) {
        rows * analysis->study_count / design->group_count * pb_anchor_predictor((int)slots));
   const int64_t partials =
       pb_max(sum_models(analysis, 0, 1).summed_squares * 8, lane_totals(analysis) * PB_LANES * 4);
-  return tile + strips + partials + 2 * MEBIBYTE;
+  return tile + strips + partials + steps + 2 * MEBIBYTE;
 }
 
 // What grows with the clusters, or with the rows when their weights are saved or tabled.
@@ -194,7 +217,8 @@ pb_status pb_plan_budget(const pb_analysis *analysis, int64_t cap, pb_budget *bu
                          pb_error *error) {
   const pb_design *design = analysis->design;
   const pb_options *options = analysis->options;
-  const int64_t replicate_bytes = options->replicates ? pb_replicate_bytes(analysis) : 0;
+  const bool has_lanes = options->replicates > 0 || options->penalty == PB_PENALTY_CV;
+  const int64_t replicate_bytes = has_lanes ? pb_replicate_bytes(analysis) : 0;
   const int64_t least_wave = PB_LANES * replicate_bytes;
   int64_t fixed = 0;
   for (budget->threads = pb_threads_allowed(options);; budget->threads--) {
@@ -214,10 +238,12 @@ pb_status pb_plan_budget(const pb_analysis *analysis, int64_t cap, pb_budget *bu
   const int64_t wave_replicates =
       pb_min(pb_round_up(options->replicates, PB_LANES),
              pb_min(PB_MOST_WAVE_REPLICATES, DRAWN_TABLE_BYTES / (1 + drawn_bytes(analysis))));
-  const int64_t models = options->replicates ? all_models(analysis).count : 0;
+  const int64_t models =
+      options->replicates && !pb_is_penalised(options) ? all_models(analysis).count : 0;
   const int64_t rare_entries = models * pb_rare_entry_limit(design->rows, widest(design));
   const int64_t rare_bytes = pb_min(rare_entries * 32, spare / 8);
-  const int64_t wanted = wave_replicates * replicate_bytes + pb_min(rare_entries * 64, spare / 16);
+  int64_t wanted = wave_replicates * replicate_bytes + pb_min(rare_entries * 64, spare / 16);
+  if (pb_is_penalised(options)) wanted = pb_min(wanted, LASSO_WAVE_BYTES);
   budget->wave_bytes = pb_max(least_wave, pb_min(wanted, least_wave + spare / 2));
   const int64_t staging = 2 * budget->batch_blocks * pb_largest_block_bytes(design);
   const int64_t cuda_bytes = pb_wants_gpu(design, options) ? PB_CUDA_HOST_BYTES + staging : 0;

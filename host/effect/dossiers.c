@@ -62,6 +62,8 @@ static pb_effect describe(const pb_analysis *analysis, int64_t index, const char
   const pb_outcome_report *versus =
       quantity->kind == PB_GAP ? report_of(analysis, &analysis->quantities[quantity->right]) : NULL;
   const bool has_means = quantity->kind == PB_CONTRAST;
+  const bool has_sandwich = !pb_is_penalised(analysis->options) ||
+                            (quantity->estimator == PB_CRUDE && analysis->options->trim == 0);
   pb_effect effect = {
       .outcome = report->outcome.name,
       .estimator = pb_estimator_names[quantity->estimator],
@@ -74,7 +76,7 @@ static pb_effect describe(const pb_analysis *analysis, int64_t index, const char
                                   pb_quantity_value(analysis->quantities, index, analysis->means)),
       .mean_treated = has_means ? analysis->means[quantity->left] : NAN,
       .mean_control = has_means ? analysis->means[quantity->right] : NAN,
-      .se_sandwich = quantity->error,
+      .se_sandwich = has_sandwich ? quantity->error : NAN,
       .subgroup = report->subgroup,
       .versus = versus ? versus->subgroup : NULL,
   };

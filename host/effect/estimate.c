@@ -7,8 +7,8 @@
 #include "host/system/output.h"
 #include "kernels/base/status.h"
 
-// NULL when out of memory.
-static pb_case *start_cases(pb_analysis *analysis) {
+// Check the arena afterwards.
+static void start_bases(pb_analysis *analysis) {
   const pb_design *design = analysis->design;
   pb_arena *arena = &analysis->arena;
   for (int matrix = 0; matrix < design->matrix_count; matrix++) {
@@ -17,6 +17,11 @@ static pb_case *start_cases(pb_analysis *analysis) {
   }
   const int64_t parts = design->arm_count > 2 ? design->arm_count - 1 : 0;
   pb_basis_allocate(&analysis->bases.stacked, parts * design->matrices[0].column_count, arena);
+}
+
+// NULL when out of memory.
+static pb_case *start_cases(pb_analysis *analysis) {
+  pb_arena *arena = &analysis->arena;
   const pb_pass pass = pb_analysis_pass(analysis, PB_PASS_FIT);
   pb_case *cases = PB_NEW(arena, pb_case, analysis->study_count);
   for (int64_t i = 0; !arena->failed && i < analysis->study_count; i++) {
@@ -49,17 +54,30 @@ static void start_stage(pb_cohort *cohort, const char *stage) {
   pb_report_progress(cohort->options, stage, 0);
 }
 
-static pb_status fit_full_sample(pb_analysis *analysis, pb_error *error) {
+static pb_status fit_models(pb_analysis *analysis, pb_error *error) {
   pb_cohort *cohort = &analysis->cohort;
   const int64_t count = analysis->study_count;
+  const bool is_penalised = pb_is_penalised(analysis->options);
+  if (is_penalised) {
+    PB_TRY(pb_survey_for_penalty(analysis, error));
+  } else {
+    start_bases(analysis);
+  }
   pb_case *cases = start_cases(analysis);
   if (!cases) return PB_OUT_OF_MEMORY(error);
-  start_stage(cohort, "fitting");
-  PB_TRY(pb_choose_bases(cohort, &analysis->bases, cases, count, error));
+  if (!is_penalised) PB_TRY(pb_choose_bases(cohort, &analysis->bases, cases, count, error));
   PB_TRY(pb_check_width(analysis, &cohort->census, error));
   PB_TRY(pb_open_ledger(analysis, error));
-  PB_TRY(pb_finish_cases(cohort, pb_analysis_pass(analysis, PB_PASS_FIT), cases, count, error));
-  for (int64_t i = 0; i < count; i++) analysis->studies[i].sums = pb_job_sums(&cases[i].job);
+  if (is_penalised) return pb_fit_with_penalty(analysis, cases, error);
+  return pb_finish_cases(cohort, pb_analysis_pass(analysis, PB_PASS_FIT), cases, count, error);
+}
+
+static pb_status fit_full_sample(pb_analysis *analysis, pb_error *error) {
+  pb_cohort *cohort = &analysis->cohort;
+  start_stage(cohort, "fitting");
+  PB_TRY(fit_models(analysis, error));
+  for (int64_t i = 0; i < analysis->study_count; i++)
+    analysis->studies[i].sums = pb_job_sums(&analysis->studies[i].full->job);
   PB_TRY(pb_check_trimming(analysis, error));
   PB_TRY(stratify(analysis, error));
   pb_examination_open(&analysis->examination, cohort->budget.threads, &analysis->arena);

@@ -1,5 +1,5 @@
 // The means' derivatives by every model's coefficients. The stacked matrix of the sandwich is never
-// formed: each mean back-solves one vector a model.
+// formed: each mean back-solves one vector a model. Penalised models have none.
 #include "host/effect/analysis.h"
 #include "kernels/base/status.h"
 
@@ -95,7 +95,9 @@ static pb_status run_round(pb_analysis *analysis, bool is_second, pb_arena *scra
   pb_study **studies = PB_NEW(scratch, pb_study *, analysis->study_count);
   for (int64_t i = 0; !scratch->failed && i < analysis->study_count; i++) {
     pb_study *study = studies[pass.job_count] = &analysis->studies[i];
-    if (study->mean_count == 0 || (is_second && !study->job.recipe.is_weighted)) continue;
+    if (pb_pass_is_wide(&pass) || study->mean_count == 0 ||
+        (is_second && !study->job.recipe.is_weighted))
+      continue;
     pb_job *job = &jobs[pass.job_count++];
     *job = pb_linear_job(study, scratch);
     for (int stage = PB_SCORE_STAGE; stage < PB_STAGES; stage++) {

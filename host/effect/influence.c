@@ -210,7 +210,8 @@ static pb_status sum_influence(pb_analysis *analysis, pb_arena *scratch, pb_erro
   for (int64_t place = 0; jobs && place < analysis->study_count; place++) {
     start_tally(analysis, analysis->grid[place], scratch);
     jobs[place] = pb_linear_job(analysis->grid[place], scratch);
-    jobs[place].measures_lengths = place < together && place % analysis->kinds == 0;
+    jobs[place].measures_lengths =
+        !pb_is_penalised(analysis->options) && place < together && place % analysis->kinds == 0;
   }
   if (scratch->failed) return PB_OUT_OF_MEMORY(error);
   for (int64_t index = 0; index < analysis->quantity_count; index++) {

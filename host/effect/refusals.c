@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "host/effect/analysis.h"
+#include "host/fit/lasso/lasso.h"
 #include "kernels/base/status.h"
 
 static const double MOST_WITHOUT_COUNTERPART = 0.01;
@@ -56,6 +57,7 @@ static int64_t rows_of(const pb_design *design, const pb_census *census, const p
 
 pb_status pb_check_width(const pb_analysis *analysis, const pb_census *census, pb_error *error) {
   const pb_design *design = analysis->design;
+  if (pb_is_penalised(analysis->options)) return PB_OK;
   for (const pb_study *study = analysis->studies; study < analysis->studies + analysis->study_count;
        study++) {
     for (int model = 0; model < PB_OUTCOME_STAGE + design->arm_count; model++) {
@@ -65,7 +67,7 @@ pb_status pb_check_width(const pb_analysis *analysis, const pb_census *census, p
       if (!study->fitted.at[stage] || columns <= rows) continue;
       return PB_FAIL(error, PB_NOT_ESTIMABLE,
                      "%s has %" PRId64 " columns but only %" PRId64
-                     " rows%s. Use fewer terms; this version has no --penalty for wider models",
+                     " rows%s. Use fewer terms, or --penalty cv",
                      name_model(design, study, model).text, columns, rows,
                      where(analysis, study).text);
     }
@@ -75,6 +77,7 @@ pb_status pb_check_width(const pb_analysis *analysis, const pb_census *census, p
 
 // How far a column moves the log odds: its coefficient times what it adds to the earlier columns.
 static double pull_of(const pb_fit *fit, int64_t column) {
+  if (fit->penalty) return fabs(fit->coefficients[column]) * fit->penalty->deviations[column];
   if (fit->gram.skipped[column]) return 0;
   const double spread =
       sqrt(fit->gram.pivots[column] / fit->weight) / fabs(pb_basis_scale(fit->basis, column));

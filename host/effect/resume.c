@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "host/effect/analysis.h"
+#include "host/fit/lasso/lasso.h"
 #include "kernels/base/status.h"
 
 static uint64_t chain(uint64_t hash, const char *name) {
@@ -44,7 +45,7 @@ static int64_t place_bookmarks(const pb_analysis *analysis, double *bookmarks) {
     if (!full->owns[i % PB_JOB_MODELS]) continue;
     pb_fit *fit = full->fits[i % PB_JOB_MODELS];
     if (bookmarks) fit->bookmark = bookmarks + count;
-    count += fit->basis->columns;
+    count += fit->basis->columns + (fit->basis->is_wide ? PB_CHOICE_SIZE : 0);
   }
   return count;
 }

@@ -34,13 +34,13 @@ static pb_model_report report_part(const reporter *self, const pb_study *study, 
   for (int64_t j = 0, at = part * columns; coefficients && states && j < columns; j++, at++) {
     coefficients[j] = in_user_units(self->analysis->design, fit, j,
                                     pb_design_coefficient(fit->basis, fit->coefficients, at));
-    if (!fit->hessian.skipped[at]) continue;
+    if (fit->penalty || !fit->hessian.skipped[at]) continue;
     states[j] = fit->gram.skipped[at] ? PB_TERM_ALIASED : PB_TERM_SEPARATED;
     coefficients[j] = NAN;
   }
   int arm = fit->parts > 1 ? part + 1 : PB_EVERY_ARM;
   if (stage == PB_OUTCOME_STAGE && !study->fitted.is_pooled) arm = model - PB_OUTCOME_STAGE;
-  return (pb_model_report){
+  pb_model_report report = {
       stage == PB_OUTCOME_STAGE || fit->link == PB_IDENTITY ? study->role : roles[stage],
       arm,
       stage <= PB_SCORE_STAGE ? self->arms_column : self->responses[study->job.response],
@@ -49,7 +49,10 @@ static pb_model_report report_part(const reporter *self, const pb_study *study, 
       self->terms[pb_use_of(stage)],
       coefficients,
       states,
-      part == 0 && fit->hessian.rank < fit->gram.rank ? llround(fit->saturated_rows) : 0};
+      .separated_rows =
+          part == 0 && fit->hessian.rank < fit->gram.rank ? llround(fit->saturated_rows) : 0};
+  if (fit->penalty && !arena->failed) pb_report_penalty(fit, coefficients, &report, arena);
+  return report;
 }
 
 // Later kinds of study repeat the models before the outcome's, unless their link is another.

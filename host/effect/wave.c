@@ -69,6 +69,22 @@ static void gather_edges(const pb_wave *wave, int64_t study, pb_job *job, pb_are
   job->edges = edges;
 }
 
+// A stage is fitted only while some lasso of the wave is stepping there. The pass must be the same
+// for every member that takes part, whichever lanes it steps.
+static void ask_for_lassos(const pb_wave *wave, int64_t study, pb_job *job) {
+  const int first_model = job->shares_treatment ? PB_CENSOR_STAGE : 0;
+  memset(job->fits, 0, sizeof job->fits);
+  for (int64_t lane = 0; lane < wave->live_lanes; lane++) {
+    const pb_trial *trial = lane_trial(wave, lane, study);
+    for (int model = first_model; trial && trial->state != PB_CLOSED && model < PB_JOB_MODELS;
+         model++) {
+      const pb_refit *refit = trial->refits[model];
+      if (refit && refit->phase == PB_STEPPING)
+        pb_ask_for_lasso(refit->lasso, pb_stage_of(model), job);
+    }
+  }
+}
+
 static pb_job make_job(const pb_wave *wave, int64_t index, bool shares_treatment, pb_arena *arena) {
   const pb_study *study = &wave->analysis->studies[index];
   const bool moves = wave->pass.kind == PB_PASS_REFITS;
@@ -84,6 +100,7 @@ static pb_job make_job(const pb_wave *wave, int64_t index, bool shares_treatment
             ? gather_offsets(wave, index, model, pb_model_scale(&job, model), arena)
             : job.offsets[model - 1];
   }
+  if (pb_pass_is_wide(&wave->pass)) ask_for_lassos(wave, index, &job);
   if (moves && study->strata) gather_edges(wave, index, &job, arena);
   job.layout = pb_job_layout(&wave->pass, &job);
   job.totals = PB_NEW(arena, double, wave->pass.arms *pb_totals_size(&wave->pass, &job));
@@ -114,15 +131,19 @@ static pb_refit_scratch *new_scratch(pb_wave *wave) {
   for (int thread = 0; scratch && thread < analysis->cohort.budget.threads; thread++) {
     pb_refit_scratch_allocate(&scratch[thread], pb_largest_model(analysis->design), predictors,
                               &wave->arena);
+    if (pb_pass_is_wide(&wave->pass))
+      pb_lasso_scratch_allocate(&scratch[thread].lasso, pb_largest_model(analysis->design),
+                                &wave->arena);
   }
   return scratch;
 }
 
 // The number of passes is not known ahead: the first two take most of a wave's share, and each
-// later one a third of what is left.
+// later one a third of what is left. Lassos take many more.
 static void set_progress_goal(const pb_wave *wave, int passes) {
   pb_cohort *cohort = &wave->analysis->cohort;
-  const double left = passes == 0 ? 0.7 : 0.1 * pow(2.0 / 3, passes - 1);
+  double left = passes == 0 ? 0.7 : 0.1 * pow(2.0 / 3, passes - 1);
+  if (pb_pass_is_wide(&wave->pass)) left = pow(0.9, passes + 1);
   const pb_span wanted = pb_wanted_replicates(cohort->options);
   cohort->progress =
       fmax(cohort->progress, (double)(wave->first - wanted.first) / (double)pb_span_length(wanted));
@@ -166,9 +187,10 @@ static pb_status run_passes(pb_wave *wave, pb_error *error) {
   bool has_models = false;
   for (int64_t i = 0; i < analysis->study_count * PB_STAGES; i++)
     has_models |= analysis->studies[i / PB_STAGES].refitted.at[i % PB_STAGES];
-  wave->first_judged = 1 + has_models;
+  const bool starts_with_scores = has_models && !pb_pass_is_wide(&wave->pass);
+  wave->first_judged = 1 + starts_with_scores;
   for (int passes = 0; (passes = count_passes(wave)) >= 0;) {
-    wave->pass.kind = passes == 0 && has_models ? PB_PASS_SCORES : PB_PASS_REFITS;
+    wave->pass.kind = passes == 0 && starts_with_scores ? PB_PASS_SCORES : PB_PASS_REFITS;
     wave->pass.allow_tf32 = wave->allow_tf32 && passes < MOST_TF32_PASSES;
     set_progress_goal(wave, passes + !has_models);
     pb_arena arena = {0};

@@ -69,11 +69,6 @@ static inline bool pb_wave_sums(const pb_wave *wave, int64_t replicate) {
   return pb_row_team(wave->analysis->options) || pb_wave_owns(wave, replicate);
 }
 
-// What a model's offsets and scores are multiplied by in a job.
-static inline double pb_model_scale(const pb_job *job, int model) {
-  return model < PB_OUTCOME_STAGE ? 1 : job->units.scale;
-}
-
 // Whether a study's estimates jump as the model's coefficients change.
 static inline bool pb_jumps_with(const pb_study *study, int model) {
   return model == PB_TRIM_STAGE || (study->strata && model < PB_OUTCOME_STAGE);
@@ -94,8 +89,7 @@ pb_status pb_record_wave(const pb_wave *wave, pb_error *error);
 // After a pass: steps one lane's models, and finishes the trials that have converged.
 void pb_step_lane(const pb_wave *wave, int64_t lane, pb_refit_scratch *scratch);
 
-// One lane's totals from the pass: a model's score, or the sums of terms.
-void pb_lane_score(const pb_wave *wave, int64_t job, int64_t lane, int model, double *score);
+// One lane's sums of terms from the pass.
 pb_sums pb_lane_sums(const pb_wave *wave, int64_t job, int64_t lane);
 
 // Writes a trial's means and its failure. `sums` is NULL if its fits failed.

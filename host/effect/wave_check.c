@@ -37,14 +37,14 @@ static bool sums_agree(const comparison *self) {
 static bool score_agrees(const comparison *self, int model) {
   const pb_fit *fit = self->study->full->fits[model];
   const int64_t columns = fit->basis->columns;
-  pb_lane_score(self->wave, 0, 0, model, fit->scratch);
+  pb_read_score(self->study->full, model, &self->wave->pass, self->wave->jobs, 0, fit->scratch);
   pb_sum_over_arms(self->study->full, &self->host, model,
-                   self->host.layout.products[pb_stage_of(model)], columns, fit->score);
+                   self->host.layout.products[pb_stage_of(model)], columns, fit->step);
   for (int64_t j = 0; j < columns; j++) {
     const double spread =
         (model < PB_OUTCOME_STAGE ? 1 : self->size) / sqrt(fit->basis->inverse_squares[j]);
     if (pb_basis_uses(fit->basis, j) &&
-        !agree(self, fit->scratch[j], fit->scale * fit->score[j], spread))
+        !agree(self, fit->scratch[j], fit->scale * fit->step[j], spread))
       return false;
   }
   return true;

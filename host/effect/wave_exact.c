@@ -1,6 +1,7 @@
 #include "host/effect/budget.h"
 #include "host/effect/cate/cate.h"
 #include "host/effect/wave.h"
+#include "host/fit/lasso/penalised.h"
 #include "kernels/base/status.h"
 
 enum { MOST_CASES = 64 };
@@ -33,6 +34,13 @@ static pb_status finish_trials(const pb_wave *wave, pb_pass pass, const int64_t 
   return PB_OK;
 }
 
+static pb_status fit_by_newton(pb_cohort *cohort, pb_pass pass, pb_case *cases, int64_t count,
+                               pb_error *error) {
+  bool ran = false;
+  PB_TRY(pb_run_cases(cohort, pass, cases, count, false, &ran, error));
+  return pb_finish_cases(cohort, pass, cases, count, error);
+}
+
 // `trials` are indices into the wave's. Each gets a quad of lanes to itself.
 static pb_status fit_trials(pb_wave *wave, const int64_t *trials, int64_t count, pb_arena *arena,
                             pb_error *error) {
@@ -53,11 +61,11 @@ static pb_status fit_trials(pb_wave *wave, const int64_t *trials, int64_t count,
     pb_job job = study->job;
     job.lane = i * PB_QUAD + replicate % PB_QUAD;
     pb_case_start(&cases[i], &pass, &analysis->bases, &job, study->refitted, NULL, arena);
+    if (!arena->failed && pb_pass_is_wide(&pass)) pb_follow_penalties(&cases[i], study->full);
   }
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
-  bool ran = false;
-  PB_TRY(pb_run_cases(&analysis->cohort, pass, cases, count, false, &ran, error));
-  PB_TRY(pb_finish_cases(&analysis->cohort, pass, cases, count, error));
+  PB_TRY((pb_pass_is_wide(&pass) ? pb_refit_penalised : fit_by_newton)(&analysis->cohort, pass,
+                                                                       cases, count, error));
   return finish_trials(wave, pass, trials, cases, count, jobs, strata, error);
 }
 

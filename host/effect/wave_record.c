@@ -31,6 +31,10 @@ static void carry_refit(cursor *self, pb_refit *refit) {
   refit->passes = carry_whole(self, refit->passes);
   refit->is_aliased = carry_whole(self, refit->is_aliased);
   carry(self, refit->offset, refit->fit->basis->columns);
+  if (!refit->lasso) return;
+  refit->phase = carry_whole(self, refit->phase);
+  refit->lasso->wants_moments = carry_whole(self, refit->lasso->wants_moments);
+  refit->lasso->wants_curvatures = carry_whole(self, refit->lasso->wants_curvatures);
 }
 
 // NULL unless the study refits that model itself.

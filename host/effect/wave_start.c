@@ -43,10 +43,9 @@ static void set_demands(const pb_analysis *analysis, const pb_study *owner, int 
     refit->must_be_still |= pb_jumps_with(study, model);
   }
   refit->negligible_doubt = PB_MOST_DOUBT / 5 / sensitivity;
-  const pb_factor *hessian = &refit->fit->hessian;
-  double units = hessian->skipped[0] ? 0 : hessian->pivots[0];
+  double units = pb_fit_information(refit->fit);
   if (owner->tally.clusters > 0) units = fmin(units, (double)owner->tally.clusters);
-  refit->least_misfit = units > 0 ? sqrt((double)hessian->rank / units) : 1;
+  refit->least_misfit = units > 0 ? sqrt(pb_fit_rank(refit->fit) / units) : 1;
 }
 
 // [count]
@@ -57,7 +56,9 @@ static pb_refit *new_refits(pb_wave *wave, const pb_study *study, int model, pb_
   pb_refit *refits = PB_NEW(&wave->arena, pb_refit, wave->count);
   // Laid out by pair, so that the pages of pairs that no replicate reaches are never touched.
   like.pair_stride = wave->count * 2 * columns;
-  double *vectors = PB_NEW(&wave->arena, double, (PB_MOST_REFIT_PASSES + 1) * like.pair_stride);
+  const int pairs = like.fit->penalty ? 0 : PB_MOST_REFIT_PASSES;
+  double *vectors = PB_NEW(&wave->arena, double, (pairs + 1) * like.pair_stride);
+  pb_lasso *lassos = like.fit->penalty ? pb_lassos_new(like.fit, wave->count, &wave->arena) : NULL;
   if (wave->arena.failed) return NULL;
   set_demands(wave->analysis, study, model, &like);
   for (int64_t i = 0; i < wave->count; i++) {
@@ -66,6 +67,7 @@ static pb_refit *new_refits(pb_wave *wave, const pb_study *study, int model, pb_
     refits[i].offset = vectors + i * 2 * columns;
     refits[i].step = refits[i].offset + columns;
     refits[i].pairs = refits[i].offset + like.pair_stride;
+    refits[i].lasso = lassos ? &lassos[i] : NULL;
   }
   return refits;
 }
@@ -86,6 +88,7 @@ static void start_model(pb_wave *wave, int64_t index, int model, pb_weigher *wei
       if (pb_is_upstream(&study->job.recipe, earlier, stage))
         refits[i].upstream[earlier] = trial->refits[earlier];
     }
+    if (refits[i].lasso) pb_lasso_refit_reset(&refits[i]);
   }
 }
 

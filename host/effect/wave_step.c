@@ -13,19 +13,6 @@ static const double *lane_totals(const pb_wave *wave, const pb_job *job, int arm
   return pb_arm_totals(&wave->pass, job, arm) + pb_lane_index(lane, job->layout.size);
 }
 
-void pb_lane_score(const pb_wave *wave, int64_t job, int64_t lane, int model, double *score) {
-  const pb_case *full = wave->analysis->studies[wave->job_studies[job]].full;
-  const int64_t columns = full->fits[model]->basis->columns;
-  const int64_t start = wave->jobs[job].layout.products[pb_stage_of(model)];
-  const double scale = full->fits[model]->scale / pb_model_scale(&wave->jobs[job], model);
-  memset(score, 0, columns * sizeof *score);
-  for (int arm = 0; arm < wave->pass.arms; arm++) {
-    if (!pb_case_fits_arm(full, model, arm)) continue;
-    const double *totals = lane_totals(wave, &wave->jobs[job], arm, lane);
-    for (int64_t j = 0; j < columns; j++) score[j] += scale * totals[(start + j) * PB_LANES];
-  }
-}
-
 pb_sums pb_lane_sums(const pb_wave *wave, int64_t job, int64_t lane) {
   const pb_recipe *recipe = &wave->jobs[job].recipe;
   const pb_units *units = &wave->jobs[job].units;
@@ -159,18 +146,30 @@ static void judge(const pb_wave *wave, int64_t job, int64_t lane, pb_trial *tria
   // Trimming may yet give the arm a row.
   const bool is_empty =
       trial->failure == PB_EMPTY_ARM && (is_still || !trial->refits[PB_TRIM_STAGE]);
+  const int most_passes =
+      pb_pass_is_wide(&wave->pass) ? PB_MOST_LASSO_PASSES : PB_MOST_REFIT_PASSES;
   if (is_empty || (is_still && doubt <= PB_MOST_DOUBT &&
                    correct(wave->analysis, study, trial, &sums, pb_wave_means(wave, replicate)))) {
     trial->state = PB_FINISHED;
-  } else if (!isfinite(doubt) || trial->passes >= PB_MOST_REFIT_PASSES) {
+  } else if (!isfinite(doubt) || trial->passes >= most_passes) {
     trial->state = PB_NEEDS_EXACT_FIT;
   }
+}
+
+static void step_model(const pb_wave *wave, int64_t job, int64_t lane, int model, pb_refit *refit,
+                       pb_refit_scratch *scratch) {
+  const pb_case *full = wave->analysis->studies[wave->job_studies[job]].full;
+  if (refit->lasso) {
+    pb_lasso_refit_step(refit, full, model, &wave->pass, &wave->jobs[job], lane, &scratch->lasso);
+    return;
+  }
+  pb_read_score(full, model, &wave->pass, &wave->jobs[job], lane, scratch->score);
+  pb_refit_step(refit, wave->pass.allow_tf32 ? PB_TF32_BITS : PB_FLOAT_BITS, scratch);
 }
 
 void pb_step_lane(const pb_wave *wave, int64_t lane, pb_refit_scratch *scratch) {
   const int64_t replicate = pb_lane_replicate(&wave->pass.resampling, lane);
   if (replicate >= wave->first + wave->count || !pb_wave_owns(wave, replicate)) return;
-  const int mantissa_bits = wave->pass.allow_tf32 ? PB_TF32_BITS : PB_FLOAT_BITS;
   int64_t leader = 0;
   for (int64_t job = 0; job < wave->pass.job_count; job++) {
     if (!wave->jobs[job].shares_treatment) leader = job;
@@ -180,8 +179,7 @@ void pb_step_lane(const pb_wave *wave, int64_t lane, pb_refit_scratch *scratch) 
     for (int model = 0; model < PB_JOB_MODELS; model++) {
       pb_refit *refit = trial->refits[model];
       if (!refit || refit->passes == trial->passes) continue;  // a shared model steps once
-      pb_lane_score(wave, model <= PB_SCORE_STAGE ? leader : job, lane, model, scratch->score);
-      pb_refit_step(refit, mantissa_bits, scratch);
+      step_model(wave, model <= PB_SCORE_STAGE ? leader : job, lane, model, refit, scratch);
     }
     if (trial->passes >= wave->first_judged) judge(wave, job, lane, trial);
   }

@@ -112,7 +112,9 @@ pb_status pb_refine_basis(pb_basis *basis, pb_factor *gram, double *floors, bool
 
 double pb_design_coefficient(const pb_basis *basis, const double *coefficients, int64_t column) {
   double sum = 0;
-  double own = coefficients[column];
+  double own = coefficients[column] * (basis->scales ? basis->scales[column] : 1);
+  for (int64_t j = 1; basis->centres && column == 0 && j < basis->columns; j++)
+    sum += coefficients[j] * pb_basis_value(basis, j, 0);
   for (int64_t k = 0; k < basis->replaced_count; k++) {
     if (basis->replaced[k] == column) own = 0;
     sum += basis->transform[k * basis->columns + column] * coefficients[basis->replaced[k]];

@@ -49,6 +49,30 @@ void pb_sum_over_arms(const pb_case *self, const pb_job *job, int model, int64_t
   }
 }
 
+void pb_add_lane(const pb_case *self, int model, const pb_pass *pass, const pb_job *job,
+                 int64_t lane, pb_span totals, double scale, double *out) {
+  const bool is_float = pb_pass_is_float(pass);
+  const int64_t stride = is_float ? PB_LANES : 1;
+  for (int arm = 0; arm < pass->arms; arm++) {
+    if (!pb_case_fits_arm(self, model, arm)) continue;
+    const double *from = pb_arm_totals(pass, job, arm) + totals.first * stride +
+                         (is_float ? pb_lane_index(lane, job->layout.size) : 0);
+    for (int64_t j = 0; j < pb_span_length(totals); j++) out[j] += scale * from[j * stride];
+  }
+}
+
+// A float pass leaves out its anchor's score, which only a penalty keeps from being zero.
+void pb_read_score(const pb_case *self, int model, const pb_pass *pass, const pb_job *job,
+                   int64_t lane, double *score) {
+  const pb_fit *fit = self->fits[model];
+  const bool is_float = pb_pass_is_float(pass);
+  const int64_t start = job->layout.products[pb_stage_of(model)];
+  for (int64_t j = 0; j < fit->basis->columns; j++)
+    score[j] = is_float && fit->penalty ? fit->score[j] : 0;
+  pb_add_lane(self, model, pass, job, lane, (pb_span){start, start + fit->basis->columns},
+              fit->scale / (is_float ? pb_model_scale(job, model) : 1), score);
+}
+
 static bool is_running(const pb_case *self, int model) {
   return self->fits[model] && self->fits[model]->state == PB_FIT_RUNNING;
 }
@@ -142,8 +166,7 @@ double pb_read_fit(const pb_case *self, int model) {
   const int stage = pb_stage_of(model);
   double sums[PB_FIT_SUMS];
   pb_sum_over_arms(self, &self->job, model, layout->sums[stage], PB_FIT_SUMS, sums);
-  if (fit->passes == 0)
-    fit->scale = sums[PB_FIT_WEIGHT] > 0 ? sums[PB_FIT_WEIGHT] / sums[PB_FIT_SQUARED_WEIGHT] : 1;
+  if (fit->passes == 0) fit->scale = pb_weight_scale(sums);
   fit->saturated_rows = sums[PB_FIT_SATURATED];
   pb_sum_over_arms(self, &self->job, model, layout->products[stage], fit->basis->columns,
                    fit->score);

@@ -41,6 +41,24 @@ pb_job pb_case_job(const pb_case *self);
 void pb_sum_over_arms(const pb_case *self, const pb_job *job, int model, int64_t start,
                       int64_t count, double *out);
 
+// What a model's offsets and scores are multiplied by in a float pass's job.
+static inline double pb_model_scale(const pb_job *job, int model) {
+  return model < PB_OUTCOME_STAGE ? 1 : job->units.scale;
+}
+
+// Adds `scale` times such a sum to `out`: one lane's, if the pass is in float.
+void pb_add_lane(const pb_case *self, int model, const pb_pass *pass, const pb_job *job,
+                 int64_t lane, pb_span totals, double scale, double *out);
+
+// Likewise writes the model's score, with the fit's scale.
+void pb_read_score(const pb_case *self, int model, const pb_pass *pass, const pb_job *job,
+                   int64_t lane, double *score);
+
+// The scale of a fit with these PB_FIT_SUMS.
+static inline double pb_weight_scale(const double *sums) {
+  return sums[PB_FIT_WEIGHT] > 0 ? sums[PB_FIT_WEIGHT] / sums[PB_FIT_SQUARED_WEIGHT] : 1;
+}
+
 // Runs `pass` with the cases as its jobs. With `all`, models do not wait for those upstream.
 // Sets `*ran` unless every case was finished.
 pb_status pb_run_cases(pb_cohort *cohort, pb_pass pass, pb_case *cases, int64_t count, bool all,

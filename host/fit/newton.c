@@ -29,6 +29,7 @@ pb_fit *pb_fit_new(pb_family family, pb_link link, int parts, const pb_basis *ba
   fit->step = PB_NEW(arena, double, basis->columns);
   fit->score = PB_NEW(arena, double, basis->columns);
   fit->scratch = PB_NEW(arena, double, basis->columns);
+  if (basis->is_wide) return fit;
   pb_factor_allocate(&fit->gram, basis->columns, arena);
   pb_factor_allocate(&fit->hessian, basis->columns, arena);
   return fit;

@@ -33,6 +33,9 @@ typedef struct pb_fit {
   // [columns], or NULL. It follows the points that passes have found good, and a fit that finds it
   // set starts there: one that had converged then ends with the same step.
   double *bookmark;
+
+  // With a wide basis, in place of the factors and of Newton's method: see lasso/lasso.h.
+  struct pb_penalty *penalty;
 } pb_fit;
 
 // All coefficients start at zero. Check the arena afterwards.

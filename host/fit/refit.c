@@ -26,11 +26,8 @@ void pb_refit_scratch_allocate(pb_refit_scratch *scratch, int64_t columns, int64
   scratch->changes = PB_NEW(arena, double, rare_predictors);
 }
 
-// The bound on an estimate's change is reached only by a step that lies along its gradient. One
-// that is spread over k directions has 1 / sqrt(k) of its length there, and this allows for four
-// times as much.
 static double alignment(const pb_refit *refit) {
-  return fmin(1, 4 / sqrt((double)refit->fit->hessian.rank));
+  return pb_alignment(pb_fit_rank(refit->fit));
 }
 
 bool pb_refit_is_still(const pb_refit *refit) {
@@ -107,6 +104,10 @@ static void advance(pb_refit *refit, double share, int mantissa_bits) {
 }
 
 void pb_refit_resume(pb_refit *refit) {
+  if (refit->lasso) {
+    pb_lasso_refit_reset(refit);
+    return;
+  }
   advance(refit, 0, PB_TF32_BITS);
   memset(pb_refit_move(refit, 0), 0, refit->fit->basis->columns * sizeof(double));
   refit->doubt = INFINITY;

@@ -2,12 +2,16 @@
 #ifndef PB_FIT_REFIT_H
 #define PB_FIT_REFIT_H
 
+#include "host/fit/lasso/lasso.h"
 #include "host/fit/rare_rows.h"
 
 enum { PB_TF32_BITS = 10, PB_FLOAT_BITS = 23 };  // of a mantissa
 
 // A replicate that has not converged after this many batched passes is fitted exactly.
-enum { PB_MOST_REFIT_PASSES = 24 };
+enum { PB_MOST_REFIT_PASSES = 24, PB_MOST_LASSO_PASSES = 400 };
+
+// A penalised model is standardised under its rows' final weights, so it waits for those upstream.
+typedef enum pb_lasso_phase { PB_WAITING, PB_STEPPING, PB_SETTLED } pb_lasso_phase;
 
 typedef struct pb_refit {
   const pb_fit *fit;  // the full sample's
@@ -35,6 +39,9 @@ typedef struct pb_refit {
   int pair_count;
   double *pairs;  // PB_MOST_REFIT_PASSES of [2][columns]
   int64_t pair_stride;
+
+  pb_lasso *lasso;  // of a penalised model, which has no `step` or pairs; else NULL
+  pb_lasso_phase phase;
 } pb_refit;
 
 static inline double *pb_refit_move(const pb_refit *refit, int64_t pair) {
@@ -47,7 +54,7 @@ static inline double *pb_refit_fall(const pb_refit *refit, int64_t pair) {
 
 // How far a move of that length changes a row's predictor, as a root mean square.
 static inline double pb_refit_drift(const pb_refit *refit, double length) {
-  return length > 0 ? length / sqrt(refit->fit->hessian.pivots[0]) : 0;
+  return length > 0 ? length / sqrt(pb_fit_information(refit->fit)) : 0;
 }
 
 // Scales the limits for estimates that jump. In a small cohort a jump is rare but large, and passes
@@ -71,6 +78,7 @@ typedef struct pb_refit_scratch {
   double *weights;     // [present]
   double *predictors;  // [present][parts]
   double *changes;     // likewise
+  pb_lasso_scratch lasso;
 } pb_refit_scratch;
 
 void pb_refit_scratch_allocate(pb_refit_scratch *scratch, int64_t columns, int64_t rare_predictors,
@@ -83,5 +91,10 @@ void pb_refit_resume(pb_refit *refit);
 // Takes the score at `offset` from `scratch`, and sets `step` and `doubt`. Then moves `offset` to a
 // point that is exact in a float with `mantissa_bits`.
 void pb_refit_step(pb_refit *refit, int mantissa_bits, pb_refit_scratch *scratch);
+
+// lasso/replicate.c. The first comes before a lasso's first pass, and the second after each.
+void pb_lasso_refit_reset(pb_refit *refit);
+void pb_lasso_refit_step(pb_refit *refit, const pb_case *owner, int model, const pb_pass *pass,
+                         const pb_job *job, int64_t lane, pb_lasso_scratch *scratch);
 
 #endif

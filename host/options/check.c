@@ -94,6 +94,13 @@ static pb_status check_combinations(const pb_options *o, pb_error *error) {
        "--person-time is for counts; use --family poisson, or leave --person-time out"},
       {pb_options_given(o, "strata") && !pb_options_choose(o, PB_STRATA),
        "--strata does nothing without its estimator; add strata to --estimator, or leave it out"},
+      {pb_is_penalised(o) && instrument,
+       "--penalty does not suit --instrument, whose intervals rest on the sandwich error; leave "
+       "one "
+       "out"},
+      {pb_is_penalised(o) && !pb_options_need_outcome_model(o) && (!scores || o->propensity) &&
+           o->missing_outcome != PB_OUTCOME_WEIGHT,
+       "--penalty does nothing, since no model is fitted; leave it out"},
       {!scores && o->clip > 0, NO_SCORES("--clip")},
       {!scores && probit, NO_SCORES("--propensity-link probit")},
       {!scores && o->propensity, NO_SCORES("--propensity")},

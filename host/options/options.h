@@ -38,7 +38,7 @@ typedef enum pb_learner_kind {
 typedef enum pb_arm_distance { PB_MMD, PB_WASSERSTEIN } pb_arm_distance;
 
 enum { PB_MOST_OPTIONS = 96 };
-enum { PB_PENALTY_CV = -1 };
+enum { PB_PENALTY_CV = -1, PB_PENALTY_FOLDS = 10 };
 enum { PB_MOST_FOLDS = 20 };
 
 enum { PB_MOST_GPUS = 64 };

@@ -6,7 +6,7 @@ file(CONFIGURE OUTPUT template.inc CONTENT "${template}\n")
 
 paribus_part(report
   SOURCES arm_tables.c assumptions.c diagnosis_tables.c effect_tables.c files.c hdf5_result.c
-    heading.c json.c json_diagnostics.c judgement.c layout.c notes.c page.c phrase.c result.c text.c
+    heading.c json.c json_diagnostics.c judgement.c layout.c notes.c page.c penalty_words.c phrase.c result.c text.c
     words.c
     controls.c json_controls.c without_controls.c html/controls.c
     html/answer.c html/axis.c html/balance.c html/document.c html/forest.c html/markup.c

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/report/learning_words.h"
+#include "host/report/penalty_words.h"
 
 static const char *shortened(const pb_page *page, const char *terms) {
   enum { LONGEST = 340 };
@@ -176,6 +177,7 @@ void pb_write_heading(const pb_page *page) {
   write_question(page);
   write_adjustment(page);
   if (pb_learner_words(page)) PB_PARAGRAPH(page, "Learner    ", "%s", pb_learner_words(page));
+  if (pb_penalty_clause(page)) PB_PARAGRAPH(page, "Penalty    ", "%s", pb_penalty_clause(page));
   write_scores(page);
   write_weights(page);
   write_rows(page);

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "host/report/phrase.h"
+#include "host/report/penalty_words.h"
 #include "host/report/words.h"
 #include "kernels/math/recipe.h"
 
@@ -131,6 +131,11 @@ static void note_model(notebook *book, const pb_model_report *model) {
       pb_list_add(&aliased, model->terms[j], arena);
     }
     if (model->states[j] == PB_TERM_SEPARATED) pb_list_add(&separating, model->terms[j], arena);
+  }
+  const char *penalty_notes[] = {pb_zeroed_note(model, model_name(book, model), arena),
+                                 pb_copy_note(model, arena)};
+  for (int k = 0; k < 2; k++) {
+    if (penalty_notes[k]) note(book, penalty_notes[k]);
   }
   if (aliased.count > 0) {
     NOTE(book, "The %s sets aside, as constant or collinear: %s.", model_name(book, model),

@@ -33,6 +33,16 @@ typedef enum pb_model_role {
 
 enum { PB_EVERY_ARM = -1 };
 
+// What is unknown or hidden is NaN.
+typedef struct pb_penalty_report {
+  double lambda, largest_lambda;    // the second is the least that zeroes every column
+  double held_out_loss, null_loss;  // at those two
+  int64_t columns;                  // 0 without a penalty
+  int64_t penalised, kept;          // of those; and of these, how many are not zero
+  const char *strongest;            // in a propensity model, the first to leave zero; or NULL
+  double correlation;               // of that with the treatment
+} pb_penalty_report;
+
 typedef struct pb_model_report {
   pb_model_role role;
   // The arm that an outcome model is fitted in. A multinomial model is listed once for each arm but
@@ -45,6 +55,7 @@ typedef struct pb_model_report {
   const double *coefficients;  // in the user's units; NaN unless the term is PB_TERM_FITTED
   const pb_term_state *states;
   int64_t separated_rows;
+  pb_penalty_report penalty;  // with one, the terms are those that it spared or kept
 } pb_model_report;
 
 // Every count takes a row as its frequency, and is before sampling weights.

@@ -198,12 +198,20 @@ static void carry_arm(node *at, const char *key, void *item) {
   WHOLE(rows_without_counterpart), WHOLE(rarest);
 }
 
+static void carry_penalty(node *at, const char *key, void *item) {
+  STRUCT(pb_penalty_report);
+  REAL(lambda), REAL(largest_lambda), REAL(held_out_loss), REAL(null_loss);
+  WHOLE(columns), WHOLE(penalised), WHOLE(kept), TEXT(strongest), REAL(correlation);
+}
+
 static void carry_model(node *at, const char *key, void *item) {
   STRUCT(pb_model_report);
   WHOLE(role), WHOLE(arm), TEXT(response), WHOLE(family), WHOLE(separated_rows);
   WHOLE(term_count), ARRAY(terms, self->term_count, carry_text);
   ARRAY(coefficients, self->term_count, carry_real);
   ARRAY(states, self->term_count, carry_term_state);
+  if (self->penalty.columns || json_object_get(fields.json, "penalty"))
+    FIELD(penalty, carry_penalty);
 }
 
 static void carry_first_stage(node *at, const char *key, void *item) {

@@ -66,7 +66,7 @@ static void load_sparse(pb_tile *tile, const pb_block *block, const pb_panel *pa
     for (int32_t at = starts[row], end = starts[row + 1]; at < end; at++) {
       const int32_t place = kept_columns[count] = places ? places[columns[at]] : columns[at];
       kept[count] = pb_panel_value(block, &own, own.sparse, at);
-      if (scales) kept[count] *= scales[columns[at]];
+      if (scales) kept[count] = pb_basis_value(basis, columns[at], kept[count]);
       count += slots ? !slots[place] : place != PB_LEFT_OUT;
     }
     tile->row_starts[row + 1] = count;

@@ -1,6 +1,6 @@
 # The tests compile these same files for the processor.
-set(sources backend.c double_pass.c float_pass.c gpu.c multiply.c segment.c transfer.c
-  exits.cu expand.cu finish.cu fused.cu reduce.cu rows.cu shares.cu)
+set(sources backend.c double_pass.c float_pass.c gpu.c multiply.c segment.c transfer.c transpose.c
+  exits.cu expand.cu finish.cu fused.cu reduce.cu rows.cu shares.cu wide.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY PARIBUS_CUDA_SOURCES ${sources})
 

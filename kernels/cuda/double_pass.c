@@ -1,5 +1,6 @@
 // The passes in double: a kernel for the rows' formulas, and cuBLAS for the sums.
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/wide.h"
 #include "kernels/math/fit_rows.h"
 
 enum { MOST_PARTS = 256, LEAST_PART_ROWS = 512, MOST_PART_CELLS = 1 << 22 };
@@ -29,16 +30,37 @@ static void add_sums(const pb_workspace *work, const double *values, int64_t cou
   add_products(work, work->designs[0], 1, values, count, totals);  // by the intercept
 }
 
+// totals[count][columns] += Z' * values, or for a wide design the same with Z's values squared.
+static void add_scores(const pb_workspace *work, int matrix, bool squared, const double *values,
+                       int64_t count, double *totals) {
+  const pb_basis *basis = &work->gpu->bases[matrix];
+  if (basis->is_wide) {
+    (void)PB_CUDA(work->gpu, pb_launch_wide_backward(&work->segment, matrix, basis, count, squared,
+                                                     values, totals));
+  } else {
+    add_products(work, work->designs[matrix], basis->columns, values, count, totals);
+  }
+}
+
 static void add_fit(const pb_workspace *work, const pb_job *job, int stage, const double *values,
                     double *totals) {
   pb_device *gpu = work->gpu;
   const int64_t rows = work->segment.rows;
   const int parts = pb_parts(&job->recipe, stage);
-  const double *design = work->designs[gpu->pass.matrix_of[pb_use_of(stage)]];
+  const int matrix = gpu->pass.matrix_of[pb_use_of(stage)];
+  const double *design = work->designs[matrix];
   const int64_t columns = pb_stage_columns(&gpu->pass, stage);
   add_sums(work, values, PB_FIT_SUMS, totals + job->layout.sums[stage]);
-  add_products(work, design, columns, values + PB_FIT_SUMS * rows, parts,
-               totals + job->layout.products[stage]);
+  add_scores(work, matrix, false, values + PB_FIT_SUMS * rows, parts,
+             totals + job->layout.products[stage]);
+  if (job->sums_curvatures[stage])
+    add_scores(work, matrix, true, values + (PB_FIT_SUMS + 1) * rows, 1,
+               totals + job->layout.curvatures[stage]);
+  for (int64_t squared = 0; job->sums_moments[stage] && squared < 2; squared++) {
+    add_scores(work, matrix, squared, values + PB_FIT_WEIGHT * rows, 1,
+               totals + job->layout.moments[stage] + squared * columns);
+  }
+  if (pb_pass_is_wide(&gpu->pass)) return;
   double *weighted = PB_RESERVE(gpu, PB_SCRATCH, double, columns *rows);
   for (int pair = 0; pair < pb_hessian_blocks(job, stage); pair++) {
     (void)PB_CUDA(gpu, pb_launch_scale(&work->segment, columns, design,
@@ -77,9 +99,9 @@ static void add_gradients(const pb_workspace *work, const pb_job *job, const dou
     if (predictor.stage == PB_TRIM_STAGE || !job->fits[predictor.stage]) continue;
     const int64_t columns = pb_stage_columns(pass, predictor.stage);
     const int64_t place = slot - pb_first_slot(&job->recipe, predictor.stage);
-    add_products(work, work->designs[predictor.matrix], columns,
-                 values + (int64_t)slot * job->means * work->segment.rows, job->means,
-                 totals + job->layout.products[predictor.stage] + place * job->means * columns);
+    add_scores(work, predictor.matrix, false,
+               values + (int64_t)slot * job->means * work->segment.rows, job->means,
+               totals + job->layout.products[predictor.stage] + place * job->means * columns);
   }
 }
 

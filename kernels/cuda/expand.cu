@@ -11,31 +11,27 @@ struct Row {
 };
 
 __device__ Row find_row(const pb_segment &segment) {
-  const pb_block *block = PB_BLOCK_ARRAY(pb_block, segment.batch, segment.batch[blockIdx.y]);
-  const int64_t first_row = segment.batch[(1 + segment.cell) * segment.block_count + blockIdx.y];
+  const pb_block *block = segment_block(segment, blockIdx.y);
+  const int64_t first_row = first_row_of(segment, blockIdx.y);
   const int64_t source = pb_cell_start(block, segment.cell) + thread_index();
   const bool exists = source < pb_cell_start(block, segment.cell + 1);
   return {block, source, exists ? first_row + thread_index() : -1};
 }
 
-__global__ void expand(pb_segment segment, int matrix, double *__restrict__ design) {
+__global__ void expand(pb_segment segment, int matrix, pb_basis basis,
+                       double *__restrict__ design) {
   const Row row = find_row(segment);
   if (row.target < 0) return;
-  const pb_block *block = row.block;
-  const pb_panel panel = block->panels[matrix];
-  const int64_t rows = block->rows;
-  const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel.dense_columns);
   design += row.target;
-#pragma unroll 4
-  for (int64_t slot = 0; slot < panel.dense_count; slot++) {
-    design[columns[slot] * segment.rows] =
-        pb_panel_value(block, &panel, panel.dense, slot * rows + row.source);
+  if (basis.is_wide) {
+    design[0] = 1;
+    return;
   }
-  const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel.row_starts) + row.source;
-  columns = PB_BLOCK_ARRAY(int32_t, block, panel.sparse_columns);
-  for (int32_t at = starts[0]; at < starts[1]; at++) {
-    design[columns[at] * segment.rows] = pb_panel_value(block, &panel, panel.sparse, at);
-  }
+  const pb_panel panel = row.block->panels[matrix];
+  for_each_value(row.block, panel, row.source, [&](int64_t column, double x) {
+    const int64_t place = pb_basis_place(&basis, column);
+    if (place != PB_LEFT_OUT) design[place * segment.rows] = pb_basis_value(&basis, column, x);
+  });
 }
 
 __global__ void gather(pb_segment segment, pb_recipe recipe, int64_t response, int64_t mask,
@@ -88,9 +84,10 @@ __global__ void round_design(int64_t rows, int64_t columns, bool to_tf32, const 
 
 }  // namespace
 
-cudaError_t pb_launch_expand(const pb_segment *segment, int matrix, double *design) {
+cudaError_t pb_launch_expand(const pb_segment *segment, int matrix, const pb_basis *basis,
+                             double *design) {
   return launch(expand, grid_for(PB_BLOCK_ROWS, segment->block_count), segment->stream, *segment,
-                matrix, design);
+                matrix, *basis, design);
 }
 
 cudaError_t pb_launch_gather(const pb_segment *segment, const pb_job *job,

@@ -2,12 +2,15 @@
 // an element-wise kernel, on tiles of rows whose intermediates stay in L2.
 #include "kernels/cuda/exits.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/wide.h"
+#include "kernels/math/penalised_rows.h"
 
 enum {
   MOST_FUSED_STEPS = 256,    // that one block adds up in float
   PART_ROWS = 512,           // of a backward product
   MOST_SUM_CELLS = 1 << 26,  // in the parts of the terms and bins
   MULTINOMIAL_LANES = 512,   // at a time, which bounds the table of counts
+  WIDE_LANES = 128,          // likewise for the cells of a whole segment
   EXIT_TILE_ROWS = 1 << 15,  // whose weights stay in L2
 };
 
@@ -73,7 +76,7 @@ static void arrange_offsets(const float_work *self, const pb_job *job, pb_refit_
   }
 }
 
-// The terms and bins come before the first stage's totals.
+// The terms, bins and losses come before the first stage's totals.
 static int64_t sum_count(const pb_job *job) {
   return job->layout.sums[0];
 }
@@ -121,25 +124,33 @@ static void multiply_tile(const float_work *self, const pb_refit_task *task, int
                           int64_t first_row, int rows, float *cells) {
   pb_device *gpu = self->work->gpu;
   const pb_predictor predictor = predictor_of(self, &task->recipe, slot);
-  const float *design = self->designs[predictor.matrix] + first_row;
+  const float *design = self->designs[predictor.matrix];
   const int stride = (int)self->work->segment.rows;
   const int lanes = (int)self->group.count;
   const int columns = (int)padded_columns(&gpu->pass, predictor.stage);
   const cublasComputeType_t type = self->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   const float one = 1;
   const float zero = 0;
+  if (forward && pb_pass_is_wide(&gpu->pass)) {
+    pb_fill(gpu, cells, 0, (int64_t)rows * lanes * (int64_t)sizeof *cells);
+    (void)PB_CUDA(gpu, pb_launch_wide_offsets(&self->work->segment, predictor.matrix,
+                                              &gpu->bases[predictor.matrix], lanes,
+                                              task->offsets[slot], first_row, rows, cells));
+    return;
+  }
   if (forward) {
     (void)PB_CUBLAS(
         gpu, cublasGemmEx(gpu->blas, CUBLAS_OP_N, CUBLAS_OP_T, lanes, rows, columns, &one,
-                          task->offsets[slot], CUDA_R_32F, lanes, design, CUDA_R_32F, stride, &zero,
-                          cells, CUDA_R_32F, lanes, type, CUBLAS_GEMM_DEFAULT));
+                          task->offsets[slot], CUDA_R_32F, lanes, design + first_row, CUDA_R_32F,
+                          stride, &zero, cells, CUDA_R_32F, lanes, type, CUBLAS_GEMM_DEFAULT));
     return;
   }
-  (void)PB_CUBLAS(gpu, cublasGemmStridedBatchedEx(
-                           gpu->blas, CUBLAS_OP_N, CUBLAS_OP_N, lanes, columns, PART_ROWS, &one,
-                           cells, CUDA_R_32F, lanes, (int64_t)lanes * PART_ROWS, design, CUDA_R_32F,
-                           stride, PART_ROWS, &one, task->scores[slot].parts, CUDA_R_32F, lanes,
-                           (int64_t)lanes * columns, rows / PART_ROWS, type, CUBLAS_GEMM_DEFAULT));
+  (void)PB_CUBLAS(gpu,
+                  cublasGemmStridedBatchedEx(
+                      gpu->blas, CUBLAS_OP_N, CUBLAS_OP_N, lanes, columns, PART_ROWS, &one, cells,
+                      CUDA_R_32F, lanes, (int64_t)lanes * PART_ROWS, design + first_row, CUDA_R_32F,
+                      stride, PART_ROWS, &one, task->scores[slot].parts, CUDA_R_32F, lanes,
+                      (int64_t)lanes * columns, rows / PART_ROWS, type, CUBLAS_GEMM_DEFAULT));
 }
 
 static void run_products(const float_work *self, const pb_job *job, pb_refit_task *task) {
@@ -164,6 +175,52 @@ static void run_products(const float_work *self, const pb_job *job, pb_refit_tas
     for (int slot = 0; slot < slots; slot++) {
       if (task->scores[slot].slots > 0)
         multiply_tile(self, task, slot, false, first, rows, cells + slot * lanes * rows);
+    }
+  }
+}
+
+// Into the job's totals from `start`, for the whole segment.
+static void add_wide(const float_work *self, const pb_job *job, int stage, bool squared,
+                     const float *cells, int64_t start) {
+  pb_device *gpu = self->work->gpu;
+  const pb_segment *segment = &self->work->segment;
+  const int matrix = gpu->pass.matrix_of[pb_use_of(stage)];
+  double *totals = pb_arm_totals(&gpu->pass, job, segment->arm) +
+                   pb_lane_index(self->group.first, job->layout.size) + start * PB_LANES;
+  (void)PB_CUDA(gpu, pb_launch_wide_scores(segment, matrix, &gpu->bases[matrix], self->group.count,
+                                           squared, cells, job->layout.size, totals));
+}
+
+// A column's rows lie all over the segment, so it is one tile, and the scores need no parts.
+static void run_wide(const float_work *self, const pb_job *job, pb_refit_task *task) {
+  pb_device *gpu = self->work->gpu;
+  const pb_layout *layout = &job->layout;
+  const int64_t rows = self->work->segment.rows;
+  const int64_t size = rows * self->group.count;
+  const int slots = pb_slot_count(&job->recipe);
+  const int64_t part_cells = place_parts(self, job, rows / PB_SLAB_ROWS, 0, task);
+  float *cells = PB_RESERVE(gpu, PB_SCRATCH, float, (slots + PB_STAGES * PB_FIT_LINES) * size);
+  if (!cells) return;
+  memcpy(task->sums_losses, job->sums_losses, sizeof task->sums_losses);
+  task->first_loss = layout->losses;
+  task->fit_lines = cells + slots * size;
+  pb_fill(gpu, task->sums.parts, 0, part_cells * (int64_t)sizeof(float));
+  for (int slot = 0; slot < slots; slot++) {
+    if (task->offsets[slot])
+      multiply_tile(self, task, slot, true, 0, (int)rows, cells + slot * size);
+  }
+  (void)PB_CUDA(gpu, pb_launch_shares(&self->work->segment, &self->group, task, 0, rows, cells));
+  for (int stage = 0; stage < PB_STAGES; stage++) {
+    if (!job->fits[stage]) continue;
+    const float *lines = task->fit_lines + (int64_t)stage * PB_FIT_LINES * size;
+    add_wide(self, job, stage, false, cells + pb_first_slot(&job->recipe, stage) * size,
+             layout->products[stage]);
+    if (job->sums_curvatures[stage])
+      add_wide(self, job, stage, true, lines + PB_FIT_LINE_CURVATURE * size,
+               layout->curvatures[stage]);
+    for (int64_t squared = 0; job->sums_moments[stage] && squared < 2; squared++) {
+      add_wide(self, job, stage, squared, lines + PB_FIT_LINE_WEIGHT * size,
+               layout->moments[stage] + squared * pb_stage_columns(&gpu->pass, stage));
     }
   }
 }
@@ -202,7 +259,7 @@ static void run_exits(const float_work *self, int64_t job, const pb_refit_task *
 
 static void add_parts(const float_work *self, const pb_job *job, const pb_lane_parts *parts) {
   pb_device *gpu = self->work->gpu;
-  if (parts->slots == 0) return;
+  if (parts->slots == 0 || parts->part_count == 0) return;
   (void)PB_CUDA(gpu, pb_launch_add_lanes(gpu->compute, &self->group, parts, job->layout.size,
                                          pb_arm_totals(&gpu->pass, job, self->work->segment.arm)));
 }
@@ -222,7 +279,11 @@ static void run_job(const float_work *self, const pb_device_job *device_job) {
     run_exits(self, device_job - gpu->jobs, &task);
     return;
   }
-  (can_fuse(self, job) ? run_fused : run_products)(self, job, &task);
+  if (pb_pass_is_wide(&gpu->pass)) {
+    run_wide(self, job, &task);
+  } else {
+    (can_fuse(self, job) ? run_fused : run_products)(self, job, &task);
+  }
   add_parts(self, job, &task.sums);
   for (int slot = 0; slot < PB_MOST_SLOTS; slot++) add_parts(self, job, &task.scores[slot]);
 }
@@ -231,9 +292,10 @@ void pb_run_float_pass(pb_workspace *work) {
   const pb_device *gpu = work->gpu;
   const pb_pass *pass = &gpu->pass;
   float_work self = {work, .tf32 = pass->allow_tf32 && gpu->has_tf32};
-  round_designs(&self);
+  if (!pb_pass_is_wide(pass)) round_designs(&self);
   const int64_t lanes = pass->resampling.lanes;
-  const int64_t most = pass->resampling.draws ? MULTINOMIAL_LANES : lanes;
+  int64_t most = pass->resampling.draws ? MULTINOMIAL_LANES : lanes;
+  if (pb_pass_is_wide(pass) && pass->kind != PB_PASS_EXITS) most = WIDE_LANES;
   for (int64_t first = 0; first < lanes; first += most) {
     self.group = pb_load_lanes(work, first, pb_min(most, lanes - first));
     for (int64_t index = 0; gpu->status == PB_OK && index < pass->job_count; index++) {

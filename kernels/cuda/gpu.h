@@ -117,6 +117,10 @@ typedef struct pb_workspace {
   pb_row_inputs inputs;      // of the job last loaded
 } pb_workspace;
 
+static inline int64_t pb_expanded_columns(const pb_basis *basis) {
+  return basis->is_wide ? 1 : basis->columns;
+}
+
 void pb_load_designs(pb_workspace *work);
 void pb_load_job(pb_workspace *work, const pb_device_job *job);
 pb_lane_group pb_load_lanes(const pb_workspace *work, int64_t first, int64_t count);

@@ -37,8 +37,9 @@ typedef struct pb_row_inputs {
 // ---- expand.cu ----
 
 // Both write the rows that are not padding. The design's zeros are left as they were, and the
-// predictors get the rows' offsets.
-cudaError_t pb_launch_expand(const pb_segment *segment, int matrix, double *design);
+// predictors get the rows' offsets. Of a wide design, only the intercept is written.
+cudaError_t pb_launch_expand(const pb_segment *segment, int matrix, const pb_basis *basis,
+                             double *design);
 cudaError_t pb_launch_gather(const pb_segment *segment, const pb_job *job,
                              const pb_row_inputs *inputs);
 // The way back: values[count] into a row pass's layout, from its value `first`.
@@ -114,7 +115,11 @@ typedef struct pb_refit_task {
   const float *anchors;
   int edge_count;
   const float *edges;
-  pb_lane_parts sums;  // the terms, then the bins
+  pb_lane_parts sums;  // the terms, then the bins, then the losses
+  // With a wide design.
+  bool sums_losses[PB_STAGES];
+  int64_t first_loss;  // among the sums
+  float *fit_lines;    // [stage][PB_FIT_LINES][rows][lanes]
   // By slot.
   const float *offsets[PB_MOST_SLOTS];  // arranged; NULL for a predictor that does not move
   pb_lane_parts scores[PB_MOST_SLOTS];  // empty unless it is a part of a model that is fitted

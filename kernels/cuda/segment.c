@@ -1,10 +1,18 @@
 // What every pass first makes of a segment: its designs in the fitting basis, and its predictors.
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/wide.h"
 
 void pb_multiply(const pb_workspace *work, int matrix, const double *coefficients, int64_t vectors,
                  double *out) {
   const int rows = (int)work->segment.rows;
   const int columns = (int)work->gpu->bases[matrix].columns;
+  const pb_basis *basis = &work->gpu->bases[matrix];
+  if (basis->is_wide) {
+    pb_fill(work->gpu, out, 0, vectors * rows * (int64_t)sizeof *out);
+    (void)PB_CUDA(work->gpu, pb_launch_wide_forward(&work->segment, matrix, basis, vectors,
+                                                    coefficients, out));
+    return;
+  }
   const double one = 1;
   const double zero = 0;
   (void)PB_CUBLAS(work->gpu, cublasDgemm(work->gpu->blas, CUBLAS_OP_N, CUBLAS_OP_N, rows,
@@ -17,20 +25,20 @@ void pb_load_designs(pb_workspace *work) {
   const int64_t rows = work->segment.rows;
   int64_t columns = 0;
   for (int matrix = 0; matrix < gpu->pass.matrix_count; matrix++)
-    columns += gpu->bases[matrix].columns;
+    columns += pb_expanded_columns(&gpu->bases[matrix]);
   double *design = PB_RESERVE(gpu, PB_DESIGNS, double, columns *rows);
   if (gpu->status != PB_OK) return;
   pb_fill(gpu, design, 0, columns * rows * (int64_t)sizeof *design);
   for (int matrix = 0; matrix < gpu->pass.matrix_count; matrix++) {
     const pb_basis *basis = &gpu->bases[matrix];
     work->designs[matrix] = design;
-    (void)PB_CUDA(gpu, pb_launch_expand(&work->segment, matrix, design));
+    (void)PB_CUDA(gpu, pb_launch_expand(&work->segment, matrix, basis, design));
     if (basis->replaced_count > 0) {
       double *replacements = PB_RESERVE(gpu, PB_SCRATCH, double, basis->replaced_count *rows);
       pb_multiply(work, matrix, basis->transform, basis->replaced_count, replacements);
       (void)PB_CUDA(gpu, pb_launch_replace(&work->segment, basis, replacements, design));
     }
-    design += basis->columns * rows;
+    design += pb_expanded_columns(basis) * rows;
   }
 }
 

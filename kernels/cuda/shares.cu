@@ -2,6 +2,7 @@
 // A thread has a quad of lanes, which is one Philox call and one 16-byte access, and a slab of
 // rows.
 #include "kernels/cuda/refit_row.cuh"
+#include "kernels/math/penalised_rows.h"
 
 namespace {
 
@@ -29,6 +30,21 @@ __device__ __forceinline__ void add_to_bin(const pb_refit_task &task, const pb_l
 #pragma unroll
   for (int term = 0; term < PB_BIN_TERMS; term++)
     task.sums.parts[(first + term) * group.count + lane] += terms[term][0];
+}
+
+// `cell` is the row's and the lane's in each line of `size`.
+__device__ __forceinline__ void add_losses(const pb_refit_task &task, const pb_lane_group &group,
+                                           const pb_rows_f32 &row, int64_t slab, int64_t cell,
+                                           int64_t size) {
+  for (int stage = 0; stage < PB_STAGES; stage++) {
+    if (!task.sums_losses[stage]) continue;
+    const int64_t loss = slab * task.sums.part_slots + task.first_loss + stage;
+    pb_vector_f32 lines[PB_FIT_LINES];
+    pb_refit_fit_values(&row, stage, task.sums.parts + loss * group.count + cell % group.count,
+                        lines);
+    for (int line = 0; line < PB_FIT_LINES; line++)
+      task.fit_lines[(stage * PB_FIT_LINES + line) * size + cell] = lines[line][0];
+  }
 }
 
 // A plain recipe's arrays all stay in registers.
@@ -67,6 +83,8 @@ __global__ void __launch_bounds__(kThreads, 1)
                 lane_weight(segment, group, lane, unit, anchor[PB_FACT_COPIES], words.word[k]),
                 sums[k]);
       if (has_offsets && task.edges) add_to_bin(task, group, row, slab, lane);
+      if (!kIsPlain && task.fit_lines)
+        add_losses(task, group, row, slab, at * group.count + lane, rows * group.count);
       for (int slot = 0; slot < slots; slot++) {
         quad_cells[slot].of[k] = task.tf32 ? round_share(static_cast<uint32_t>(first_row + at),
                                                          quad_number * PB_QUAD + k, cells[slot][0])
@@ -118,7 +136,7 @@ cudaError_t pb_launch_arrange(cudaStream_t stream, const pb_lane_group *group, i
 cudaError_t pb_launch_shares(const pb_segment *segment, const pb_lane_group *group,
                              const pb_refit_task *task, int64_t first_row, int64_t rows,
                              float *cells) {
-  return launch(pb_is_plain(&task->recipe) ? shares<true> : shares<false>,
+  return launch(pb_is_plain(&task->recipe) && !task->fit_lines ? shares<true> : shares<false>,
                 grid_for(rows / PB_SLAB_ROWS * group->count / PB_QUAD), segment->stream, *segment,
                 *group, *task, first_row, rows, reinterpret_cast<Quad *>(cells));
 }

@@ -3,8 +3,10 @@
 
 #include "kernels/base/status.h"
 #include "kernels/cuda/gpu.h"
+#include "kernels/cuda/wide.h"
 
 enum { ALIGNMENT = 256 };
+enum { WIDE_WORK = 256 };  // a penalised design takes about the room of this many dense columns
 
 // Places things one after another. With no `base` it only measures them.
 typedef struct shelf {
@@ -95,6 +97,9 @@ static void upload_parameters(shelf *parameters, shelf *totals, const pb_pass *p
         upload(parameters, host->transform, host->replaced_count * host->columns, sizeof(double));
     basis->inverse_squares =
         upload(parameters, host->inverse_squares, host->columns, sizeof(double));
+    basis->places = upload(parameters, host->places, host->design_columns, sizeof(int32_t));
+    basis->centres = upload(parameters, host->centres, host->design_columns, sizeof(double));
+    basis->scales = upload(parameters, host->scales, host->design_columns, sizeof(double));
   }
   pb_resampling *resampling = &gpu->pass.resampling;
   resampling->quads =
@@ -160,7 +165,7 @@ void pb_download_row_values(pb_device *gpu, int64_t block_count) {
 static void *keep(pb_device *gpu, int64_t number, int64_t block_count, int64_t bytes) {
   int64_t columns = 0;
   for (int matrix = 0; matrix < gpu->pass.matrix_count; matrix++)
-    columns += gpu->bases[matrix].columns;
+    columns += gpu->bases[matrix].design_columns ? WIDE_WORK : gpu->bases[matrix].columns;
   const int64_t working =
       block_count * PB_BLOCK_ROWS * (24 * columns + 400L * gpu->pass.arms * gpu->pass.arms) +
       2 * bytes + pb_min(gpu->memory_limit / 4, 1 << 30);
@@ -191,12 +196,13 @@ pb_batch pb_upload_batch(pb_device *gpu, int64_t number, const pb_block *const *
   const int64_t header_bytes =
       pb_round_up((1 + cells) * count * (int64_t)sizeof(int64_t), ALIGNMENT);
   int64_t bytes = header_bytes;
-  for (int64_t i = 0; i < count; i++) bytes += blocks[i]->bytes;
+  for (int64_t i = 0; i < count; i++) bytes += pb_transpose_block(gpu->host_pass, blocks[i], NULL);
   if (!board(gpu, ferry, bytes)) return batch;
 
   int64_t *header = ferry->pinned;
-  for (int64_t i = 0, offset = header_bytes; i < count; offset += blocks[i++]->bytes) {
+  for (int64_t i = 0, offset = header_bytes; i < count; i++) {
     header[i] = offset;
+    offset += pb_transpose_block(gpu->host_pass, blocks[i], NULL);
     for (int cell = 0; cell < cells; cell++) {
       header[(1 + cell) * count + i] = batch.rows[cell];
       batch.rows[cell] +=
@@ -204,8 +210,10 @@ pb_batch pb_upload_batch(pb_device *gpu, int64_t number, const pb_block *const *
     }
   }
 #pragma omp parallel for schedule(dynamic) num_threads(gpu->request.threads)
-  for (int64_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++) {
     memcpy((char *)header + header[i], blocks[i], blocks[i]->bytes);
+    pb_transpose_block(gpu->host_pass, blocks[i], (char *)header + header[i]);
+  }
 
   void *kept = keep(gpu, number, count, bytes);
   void *data = kept ? kept : pb_reserve(gpu, &ferry->landing, bytes);

@@ -25,7 +25,8 @@ PB_INLINE void pb_refit_fit_values(const pb_rows_f32 *rows, int stage, float *lo
                                    pb_vector_f32 *lines) {
   const pb_workings_f32 *workings = rows->workings;
   const float *weights = pb_fit_weights_f32(rows, stage);
-  const float per_time = stage == PB_OUTCOME_STAGE ? 1 / rows->facts[PB_FACT_TIME] : 1;
+  const float time = rows->facts[PB_FACT_TIME];
+  const float per_time = stage == PB_OUTCOME_STAGE && time > 0 ? 1 / time : 1;
   const float y = rows->facts[PB_FACT_Y];
   const float *own = workings->own;
   float *curvatures = lines[PB_FIT_LINE_CURVATURE];

@@ -3,6 +3,7 @@
 
 #include "host/report/html/html.h"
 #include "host/report/learning_words.h"
+#include "host/report/penalty_words.h"
 
 // A model's formula, or the count of its terms where that says more.
 static const char *terms_words(const pb_page *page, const char *own, pb_model_role role) {
@@ -13,7 +14,7 @@ static const char *terms_words(const pb_page *page, const char *own, pb_model_ro
   int64_t count = result->covariate_count;
   for (int m = 0; m < result->outcomes->model_count; m++) {
     const pb_model_report *model = &result->outcomes->models[m];
-    if (model->role == role) count = model->term_count - 1;
+    if (model->role == role) count = pb_max(model->term_count, model->penalty.columns) - 1;
   }
   const bool is_clear = strlen(terms) <= LONGEST && !result->has_dot && count <= MOST_TERMS;
   return is_clear ? terms : pb_phrase_noun(page->arena, count, "term");
@@ -208,8 +209,13 @@ static const char *diagnostics(const pb_page *page) {
 }
 
 void pb_html_methods(const pb_page *page) {
-  const char *sentences[] = {question(page),       rows(page),       scores(page),
-                             outcome_models(page), estimators(page), intervals(page),
+  const char *sentences[] = {question(page),
+                             rows(page),
+                             scores(page),
+                             outcome_models(page),
+                             pb_penalty_sentences(page),
+                             estimators(page),
+                             intervals(page),
                              diagnostics(page)};
   pb_markup(page, "<p>%s Analyses used Paribus %s.</p>\n",
             pb_join_clauses(page, sentences, sizeof sentences / sizeof *sentences, " "),

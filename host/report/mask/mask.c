@@ -59,6 +59,8 @@ static void mask_models(const pb_mask *mask, pb_outcome_report *report) {
     for (int64_t j = 0; unknown && j < model->term_count; j++) unknown[j] = NAN;
     model->coefficients = unknown;
     pb_hide_count(&model->separated_rows);
+    // That a rare column is kept tells of the few rows that have it.
+    if (model->penalty.columns > 0) model->term_count = 0;
   }
 }
 

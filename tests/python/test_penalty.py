@@ -1,0 +1,225 @@
+"""Penalised fits against a plain solver in NumPy, which standardises as glmnet does."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import sparse
+from scipy.special import expit
+
+import paribus
+
+ROWS, FLAGS = 700, 60
+LAMBDA = 0.012
+ROLES = {"treatment": "t", "covariates": "age + year + X", "threads": 1}
+
+
+@pytest.fixture(scope="module")
+def people():
+    random = np.random.default_rng(3)
+    frailty, age = random.normal(size=(2, ROWS))
+    flags = random.random((ROWS, FLAGS)) < np.exp(frailty[:, None] / 2) / np.arange(3, FLAGS + 3)
+    flags[:, 1] = flags[:, 0] | (random.random(ROWS) < 0.03)
+    risk = age / 2 + flags[:, :6] @ [1, 0, -1, 1, 0, 1.5] - 0.7
+    t = random.logistic(size=ROWS) < risk
+    time = random.uniform(0.5, 2, ROWS)
+    cost = 1e6 + t + 3 * risk + random.normal(size=ROWS)
+    return {
+        "age": 60 + 10 * age,
+        "year": 2010.0 + np.round(2 * age + random.normal(size=ROWS)),
+        "X": sparse.csr_array(flags * 1.0),
+        "t": t * 1,
+        "cost": cost,
+        "gaps": np.where(random.logistic(size=ROWS) < risk - 1.5, np.nan, cost),
+        "died": 1 * (random.logistic(size=ROWS) < risk + t - 1),
+        "falls": random.poisson(time * np.exp(risk / 2)),
+        "time": time,
+        "w": random.uniform(0.5, 3, ROWS),
+        "site": random.integers(40, size=ROWS),
+    }
+
+
+def design(people):
+    return np.column_stack([people["age"], people["year"], people["X"].toarray()])
+
+
+def lasso(x, y, w, penalty, family="binomial", spared=(), time=1):
+    """A function from rows to means. Each Newton step is solved exactly on a guess at the signs,
+    which descent by coordinates improves until they are right."""
+    w = w / w.sum()
+    centre = w @ x
+    spread = np.sqrt(w @ (x - centre) ** 2)
+    spread[spread < 1e-9] = np.inf
+    standard = lambda rows: np.column_stack([np.ones(len(rows)), (rows - centre) / spread])  # noqa: E731
+    z = standard(x)
+    bounds = np.r_[0, [0 if j in spared else penalty for j in range(x.shape[1])]]
+    mean = {"binomial": expit, "poisson": np.exp, "gaussian": lambda eta: eta}[family]
+    beta = np.zeros(z.shape[1])
+    for _ in range(50):
+        m = time * mean(z @ beta)
+        curvature = {"binomial": m * (1 - m), "poisson": m, "gaussian": 1}[family]
+        hessian = z.T @ (z * (w * curvature)[:, None]) + 1e-13 * np.eye(len(beta))
+        target, before = z.T @ (w * (y - m)) + hessian @ beta, beta.copy()
+        for _ in range(500):
+            for j, line in enumerate(hessian):
+                pull = target[j] - line @ beta + line[j] * beta[j]
+                beta[j] = np.sign(pull) * max(abs(pull) - bounds[j], 0) / line[j]
+            on, exact = beta != 0, np.zeros_like(beta)
+            exact[on] = np.linalg.solve(hessian[on][:, on], (target - bounds * np.sign(beta))[on])
+            if (exact * beta * bounds >= 0).all():
+                beta = exact
+                if (abs(target - hessian @ beta) <= bounds + 1e-9).all():
+                    break
+        if abs(z @ (beta - before)).max() < 1e-7:
+            return lambda rows: mean(standard(rows) @ beta)
+    raise AssertionError("the reference did not converge")
+
+
+def effects(people, w, outcome="died", family="binomial", spared=(), **options):
+    """The differences by IPW, the g-formula and AIPW."""
+    x, t, y = design(people), people["t"], people[outcome]
+    time = people["time"] if family == "poisson" else np.ones(ROWS)
+    score = lambda w: lasso(x, t, w, LAMBDA, spared=spared)(x)  # noqa: E731
+    if "trim" in options:
+        w = w * (abs(score(w) - 0.5) <= 0.5 - options["trim"])
+    e, seen = score(w), ~np.isnan(y)
+    both = np.column_stack([t, x])
+    kept = seen / lasso(both, seen, w, LAMBDA, spared=[0])(both) if not seen.all() else 1
+    y, means = np.nan_to_num(y), []
+    for arm, chance in enumerate([1 - e, e]):
+        inverse = w * (t == arm) * kept / chance
+        if options.get("outcome_model") == "pooled":
+            fit = lasso(both, y, w * seen, LAMBDA, family, [0], time)
+            m = fit(np.column_stack([np.full(ROWS, arm), x]))
+        else:
+            fitted = inverse if options.get("weighted") else w * seen * (t == arm)
+            m = lasso(x, y, fitted, LAMBDA, family, spared, time)(x)
+        plugged = np.average(m, weights=w * time)
+        residual = np.average(y / time - m, weights=inverse * time)
+        means.append([np.average(y / time, weights=inverse * time), plugged, plugged + residual])
+    return np.subtract(means[1], means[0])
+
+
+CASES = {
+    "binary": ({"outcome": "died"}, {}),
+    "continuous": ({"outcome": "cost"}, {"outcome": "cost", "family": "gaussian"}),
+    "counts": (
+        {"outcome": "falls", "person_time": "time"},
+        {"outcome": "falls", "family": "poisson"},
+    ),
+    "weights and clusters": ({"outcome": "died", "weights": "w", "cluster": "site"}, {}),
+    "spared": ({"outcome": "died", "unpenalised": "age + year + X3"}, {"spared": [0, 1, 4]}),
+    "pooled": ({"outcome": "died", "outcome_model": "pooled"}, {"outcome_model": "pooled"}),
+    "trimmed": ({"outcome": "died", "trim": 0.2}, {"trim": 0.2}),
+    "censored": (
+        {"outcome": "gaps", "missing_outcome": "weight"},
+        {"outcome": "gaps", "family": "gaussian"},
+    ),
+    "weighted regression": ({"outcome": "died", "estimator": "ipwra"}, {"weighted": True}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_estimate_and_each_replicate_are_exact_lassos(people, case, tmp_path):
+    options, reference = CASES[case]
+    options = {"estimator": "ipw,gformula,aipw"} | options
+    path = tmp_path / "result.h5"
+    run = {"penalty": LAMBDA, "replicates": 60, "save_weights": 2, "output": path}
+    result = paribus.estimate(people, **ROLES | options | run)
+    places = [k for k, each in enumerate(result.estimates) if each["scale"] == "difference"]
+    wanted = [1] if "weighted" in reference else [0, 1, 2]
+    found, errors = np.array([[result.estimates[k][f] for k in places] for f in ("estimate", "se")])
+    weights = people["w"] if "weights" in options else np.ones(ROWS)
+    assert (found - effects(people, weights, **reference)[wanted]) / errors == approx(0, abs=1e-3)
+    assert {each["se_sandwich"] for each in result.estimates} == {None}
+    with h5py.File(path) as file:
+        for replicate, weights in zip(file["replicates"], file["weights"][:].T, strict=False):
+            gaps = replicate[places] - effects(people, weights, **reference)[wanted]
+            assert gaps / errors == approx(0, abs=0.02)
+
+
+def models(result):
+    return result.to_dict()["outcomes"][0]["models"]
+
+
+def test_cross_validation_takes_the_lambda_of_least_held_out_loss(people, tmp_path):
+    path = tmp_path / "rows.csv"
+    result = paribus.diagnose(people, **ROLES, penalty="cv", save_rows=path)
+    choice, folds = models(result)[0]["penalty"], pd.read_csv(path)["fold"].to_numpy()
+    x, t = design(people), people["t"]
+    assert choice["largest_lambda"] == approx(abs((t - t.mean()) @ x / x.std(axis=0)).max() / ROWS)
+
+    def held_out_loss(penalty):
+        chances = np.zeros(ROWS)
+        for fold in range(1, 11):
+            chances[folds == fold] = lasso(x, t, 1.0 * (folds != fold), penalty)(x[folds == fold])
+        return -np.log(np.where(t, chances, 1 - chances)).mean()
+
+    losses = [held_out_loss(choice["lambda"] * 1e4 ** (step / 99)) for step in (0, -1, 1, -6, 6)]
+    assert choice["held_out_loss"] == approx(losses[0], rel=1e-4)
+    assert np.argmin(losses) == 0
+
+
+def test_a_given_lambda_repeats_the_chosen_one_on_any_threads(people):
+    options = ROLES | {"outcome": "died", "estimator": "ipw", "replicates": 8}
+    chosen = paribus.estimate(people, **options, penalty="cv")
+    given = paribus.estimate(people, **options, penalty=models(chosen)[0]["penalty"]["lambda"])
+    assert given.estimates[0]["estimate"] == approx(chosen.estimates[0]["estimate"], abs=1e-5)
+    threaded = paribus.estimate(people, **options | {"threads": 2}, penalty="cv")
+    assert threaded.estimates == chosen.estimates
+
+
+def test_units_and_origins_do_not_matter(people):
+    options = ROLES | {"outcome": "cost", "penalty": LAMBDA, "replicates": 40}
+    columns = sparse.hstack([sparse.csr_array(people["year"][:, None]), 1e-30 * people["X"]])
+    other = people | {"age": 1e40 * (people["age"] + 1e4), "X": sparse.csr_array(columns)}
+    moved = paribus.estimate(other, **options | {"covariates": "age + X"})
+    plain = paribus.estimate(people, **options)
+    errors = [each["se"] for each in plain.estimates]
+    assert (moved.replicates - plain.replicates) / errors == approx(0, abs=0.02)
+
+
+def test_more_columns_than_rows_need_a_penalty(people):
+    few = {name: people[name][:50] for name in ("t", "cost", "age", "year", "X")}
+    with pytest.raises(paribus.Error, match="--penalty cv"):
+        paribus.estimate(few, **ROLES, outcome="cost")
+    result = paribus.estimate(few, **ROLES, outcome="cost", penalty="cv", replicates=100)
+    assert result.to_dict()["bootstrap"]["failed"] == 0
+
+
+def test_a_penalty_that_zeroes_everything_is_said_to(people):
+    result = paribus.estimate(people, **ROLES, outcome="died", penalty=10, replicates=8)
+    differences = [each["estimate"] for each in result.estimates if each["scale"] == "difference"]
+    assert differences == approx([differences[0]] * 4, abs=1e-6)
+    assert any("zeroes every column" in note and "propensity" in note for note in result.notes)
+
+
+def test_a_column_that_all_but_copies_the_treatment_is_named(people):
+    copy = people | {"drug": people["t"] * (np.arange(ROWS) % 100 > 0)}
+    options = ROLES | {"covariates": "age + drug + X", "penalty": 0.02}
+    assert any("'drug'" in note for note in paribus.diagnose(copy, **options).notes)
+    with pytest.raises(paribus.Error, match="'drug'"):
+        paribus.estimate(copy, **options, outcome="died")
+
+
+def test_an_arm_with_no_events_has_a_risk_of_zero(people):
+    quiet = people | {"died": people["died"] * people["t"]}
+    result = paribus.estimate(quiet, **ROLES, outcome="died", penalty="cv", replicates=8)
+    assert {each["mean_control"] for each in result.estimates} == {0}
+    assert result.to_dict()["bootstrap"]["failures"]["no_convergence"] == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"instrument": "died"}, "--instrument"),
+        ({"treatment": "arm", "control": "0"}, "two arms"),
+        ({"estimator": "crude"}, "does nothing"),
+        ({"penalty": "lasso"}, "needs cv"),
+    ],
+)
+def test_what_a_penalty_does_not_suit_is_refused(people, options, words):
+    arms = people | {"arm": np.arange(ROWS) % 3}
+    with pytest.raises(paribus.Error, match=words):
+        paribus.estimate(arms, **ROLES | {"outcome": "cost", "penalty": "cv"} | options)
