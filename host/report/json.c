@@ -109,6 +109,14 @@ static const char *link_name(const pb_result *result, const pb_model_report *rep
   return pb_link_names[scores ? result->options.link : PB_LOGIT];
 }
 
+static json_t *penalty(const pb_penalty_report *report) {
+  if (report->columns == 0) return json_null();
+  return OBJECT({"lambda", real(report->lambda)}, {"largest_lambda", real(report->largest_lambda)},
+                {"held_out_loss", real(report->held_out_loss)},
+                {"held_out_null_loss", real(report->null_loss)},
+                {"columns", integer(report->penalised)}, {"kept", integer(report->kept)});
+}
+
 static json_t *model(const pb_result *result, const pb_model_report *report) {
   json_t *terms = json_array();
   json_t *coefficients = json_array();
@@ -123,7 +131,8 @@ static json_t *model(const pb_result *result, const pb_model_report *report) {
       {"link", string(link_name(result, report))}, {"terms", terms}, {"coefficients", coefficients},
       {"set_aside", terms_in_state(report, PB_TERM_ALIASED)},
       {"separating", terms_in_state(report, PB_TERM_SEPARATED)},
-      {"separated_rows", count_or_null(report->separated_rows)});
+      {"separated_rows", count_or_null(report->separated_rows)},
+      {"penalty", penalty(&report->penalty)});
 }
 
 static json_t *first_stages(const pb_outcome_report *outcome) {
