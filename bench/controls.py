@@ -3,6 +3,7 @@
 
 import argparse
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def coverage(controls: int, spread: float, seed: int) -> list[float]:
     risks = np.exp(random.uniform(np.log(0.015), np.log(0.3), count) + np.outer(treated, bias))
     events = (random.random(risks.shape) < risks).astype(np.int8)
     data = {"t": treated, "Y": events[:, :OUTCOMES], "N": events[:, OUTCOMES:]}
-    roles = {"treatment": "t", "outcome": "Y", "negative_controls": "N"}
+    roles: dict[str, Any] = {"treatment": "t", "outcome": "Y", "negative_controls": "N"}
     result = paribus.estimate(data, **roles, estimator="crude", replicates=0, min_cell=0, threads=1)
     ratios = [each for each in result.estimates if each["scale"] == "ratio"][:OUTCOMES]
     return [
