@@ -1,4 +1,5 @@
-// Whether the effect really varies: the doubly robust effect by quintile of its held-out prediction.
+// Whether the effect really varies: the doubly robust effect by quintile of its held-out
+// prediction.
 #include <stdlib.h>
 
 #include "host/effect/cate/cate.h"
@@ -7,7 +8,8 @@
 #include "kernels/base/status.h"
 
 // Each fold is ranked by a model of the others, so a chance pattern that two folds share is counted
-// once in each. Under a constant effect that doubles the slope's variance.
+// once in each. Under a constant effect that doubles the slope's variance, and adds less to each
+// quintile's.
 static const double SHARED_VARIANCE = 2;
 
 enum { FEWEST_EVENTS = 5 * PB_QUINTILES };
@@ -122,7 +124,8 @@ static double influence_of(const trial *self, int64_t i) {
   const totals *sums = &self->totals[self->quintiles[i]];
   double *const *means = self->fit->held_out.means;
   const int arm = patients->arms[i];
-  const double predicted = means[1][i] - means[0][i] - (sums->means[1] - sums->means[0]) / sums->target;
+  const double predicted =
+      means[1][i] - means[0][i] - (sums->means[1] - sums->means[0]) / sums->target;
   const double left = residual(self, i) - sums->residuals[arm] / sums->inverse[arm];
   return patients->weights[i] *
          (self->target[patients->rows[i]] * predicted / sums->target +
@@ -167,9 +170,8 @@ static void find_variances(const trial *self, double *variances, int64_t *cluste
 static pb_status infer_quintile(const trial *self, const totals *sums, double variance,
                                 int64_t clusters, pb_quintile *out, pb_error *error) {
   const pb_analysis *analysis = self->analysis;
-  pb_evidence evidence = {.clusters = clusters,
-                          .family = analysis->studies->job.recipe.family,
-                          .side_count = 2};
+  pb_evidence evidence = {
+      .clusters = clusters, .family = analysis->studies->job.recipe.family, .side_count = 2};
   for (int arm = 0; arm < 2; arm++) {
     out->sides[arm].effective_rows = pow(sums->inverse[arm], 2) / sums->squares[arm];
     evidence.sides[arm] = out->sides[arm];
@@ -178,12 +180,15 @@ static pb_status infer_quintile(const trial *self, const totals *sums, double va
   out->effect = (pb_effect){.estimate = arm_mean(sums, PB_TREATED) - arm_mean(sums, PB_CONTROL),
                             .mean_treated = arm_mean(sums, PB_TREATED),
                             .mean_control = arm_mean(sums, PB_CONTROL),
-                            .se_sandwich = sqrt(variance),
+                            .se_sandwich = sqrt(SHARED_VARIANCE * variance),
                             .rows_used = llround(out->sides[0].rows + out->sides[1].rows)};
   PB_TRY(pb_infer(&evidence, PB_NORMAL, analysis->options->level, &out->effect,
                   &analysis->result->arena, error));
   if (fmin(out->sides[0].rows, out->sides[1].rows) >= 2) return PB_OK;
-  out->effect = (pb_effect){.estimate = NAN, .se_sandwich = NAN, .lower = NAN, .upper = NAN,
+  out->effect = (pb_effect){.estimate = NAN,
+                            .se_sandwich = NAN,
+                            .lower = NAN,
+                            .upper = NAN,
                             .reason = "An arm has under two rows in this quintile.",
                             .rows_used = out->effect.rows_used};
   return PB_OK;
@@ -233,7 +238,8 @@ static pb_status run_trial(trial *self, pb_variation *variation, pb_arena *arena
   if (variation->reason) {
     variation->p = variation->se = NAN;
   } else {
-    variation->p = degrees > 0 ? pb_student_upper_tail(z, (double)degrees) : pb_normal_probability(-z);
+    variation->p =
+        degrees > 0 ? pb_student_upper_tail(z, (double)degrees) : pb_normal_probability(-z);
   }
   return PB_OK;
 }

@@ -13,7 +13,6 @@ typedef struct nursery {
   const pb_xgboost *xgboost;
   const pb_lesson *lesson;
   pb_ensemble *ensemble;
-  double mean;
   uint8_t *parts;  // [rows]
   int part_count;  // none is empty
 
@@ -46,11 +45,11 @@ static bool standardise(nursery *self) {
   const int64_t rows = lesson->examples.rows;
   double shift = 0;
   for (int64_t i = 0; i < rows; i++) shift += lesson->weights[i] * (lesson->y[i] - lesson->y[0]);
-  self->mean = lesson->y[0] + shift / (double)rows;
+  const double mean = lesson->y[0] + shift / (double)rows;
   double squares = 0;
-  for (int64_t i = 0; i < rows; i++)
-    squares += lesson->weights[i] * pow(lesson->y[i] - self->mean, 2);
-  *self->ensemble = (pb_ensemble){.centre = self->mean, .spread = sqrt(squares / (double)rows)};
+  for (int64_t i = 0; i < rows; i++) squares += lesson->weights[i] * pow(lesson->y[i] - mean, 2);
+  *self->ensemble = (pb_ensemble){lesson->family == PB_BINOMIAL, .mean = mean,
+                                  .spread = sqrt(squares / (double)rows)};
   return rows >= FEWEST_ROWS && squares > 0;
 }
 
@@ -61,7 +60,8 @@ static pb_status copy_rows(const nursery *self, const pb_lesson *rows, pb_arena 
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
   bool are_even = true;
   for (int64_t i = 0; i < rows->examples.rows; i++) {
-    labels[i] = (float)((rows->y[i] - self->ensemble->centre) / self->ensemble->spread);
+    const double standard = (rows->y[i] - self->ensemble->mean) / self->ensemble->spread;
+    labels[i] = (float)(self->ensemble->is_logistic ? rows->y[i] : standard);
     weights[i] = (float)rows->weights[i];
     are_even &= weights[i] == 1;
   }
@@ -110,19 +110,67 @@ PB_CLONED static double held_out_loss(const nursery *self, const float *margins)
   return loss;
 }
 
+// ---- Stretching ----
+// Trees that predict best shrink towards the mean. When the score and the outcome both do, the
+// doubly robust estimate keeps some confounding, so the held-out rows say how far to undo it.
+
+// Of the held-out rows' log-likelihood, by the stretch, at 1.
+typedef struct pull {
+  double slope, curvature;
+} pull;
+
+static double log_odds(double chance) {
+  const double inside = fmax(1e-9, fmin(1 - 1e-9, chance));
+  return log(inside / (1 - inside));
+}
+
+// A margin's distance from the mean: in log odds for a chance, and else in units of the spread.
+static double departure(const pb_ensemble *ensemble, double margin) {
+  if (!ensemble->is_chance) return margin;
+  if (!ensemble->is_logistic) margin = log_odds(ensemble->mean + ensemble->spread * margin);
+  return margin - log_odds(ensemble->mean);
+}
+
+static double prediction(const pb_ensemble *ensemble, double away) {
+  if (!ensemble->is_chance) return ensemble->mean + ensemble->spread * away;
+  return 1 / (1 + exp(-log_odds(ensemble->mean) - away));
+}
+
+static pull find_pull(const nursery *self, const float *margins) {
+  const pb_ensemble *ensemble = self->ensemble;
+  pull sums = {0};
+  double noise = 0;
+  for (int64_t i = 0; i < self->held.examples.rows; i++) {
+    const double away = departure(ensemble, margins[i]);
+    const double mean = prediction(ensemble, away);
+    const double residual = (self->held.y[i] - mean) / (ensemble->is_chance ? 1 : ensemble->spread);
+    const double weight = self->held.weights[i];
+    sums.slope += weight * away * residual;
+    sums.curvature += weight * away * away * (ensemble->is_chance ? mean * (1 - mean) : 1);
+    noise += weight * residual * residual / (double)self->held.examples.rows;
+  }
+  if (ensemble->is_chance || noise == 0) return sums;
+  return (pull){sums.slope / noise, sums.curvature / noise};
+}
+
+// One Newton step, with a prior of 1 +- 1/4 so that a weak model's noise is not enlarged.
+static double choose_stretch(pull sums) {
+  return fmax(1, fmin(1.5, 1 + sums.slope / (sums.curvature + 16)));
+}
+
 // ---- Boosting ----
 
 enum { MOST_ROUNDS = 2000, PATIENCE = 20, ROWS_FOR_ONE_SPLIT = 2500 };
 
-static pb_status boost_once(nursery *self, int part, pb_error *error) {
+static pb_status boost_once(nursery *self, int part, pull *sums, pb_error *error) {
   pb_ensemble *ensemble = self->ensemble;
   PB_TRY(hold_out(self, part, error));
   pb_booster **booster = &ensemble->boosters[ensemble->count];
   int *rounds = &ensemble->rounds[ensemble->count++];
   PB_TRY(pb_booster_new(self->xgboost, &self->plan, booster, error));
   double least = INFINITY;
+  const float *margins = NULL;
   for (int round = 0; round < MOST_ROUNDS && round < *rounds + PATIENCE; round++) {
-    const float *margins = NULL;
     PB_TRY(pb_check_stop(self->lesson->options, error));
     PB_TRY(pb_booster_grow(self->xgboost, *booster, &self->plan, round, &margins, error));
     const double loss = held_out_loss(self, margins);
@@ -131,15 +179,20 @@ static pb_status boost_once(nursery *self, int part, pb_error *error) {
     least = loss;
     *rounds = round + 1;
   }
+  PB_TRY(
+      pb_booster_predict(self->xgboost, *booster, *rounds, self->held.examples, &margins, error));
+  const pull own = find_pull(self, margins);
+  *sums = (pull){sums->slope + own.slope, sums->curvature + own.curvature};
   return PB_OK;
 }
 
 // One split of a small sample is noisy and wastes a fifth of it, so several are averaged.
 static pb_status boost(nursery *self, pb_error *error) {
   const int64_t rows = self->lesson->examples.rows;
-  const bool is_logistic = self->lesson->family == PB_BINOMIAL;
-  const double curvature = is_logistic ? self->mean * (1 - self->mean) : 1;
-  const double start = fmin(fmax(self->mean, 1e-7), 1 - 1e-7);
+  const bool is_logistic = self->ensemble->is_logistic = self->ensemble->is_chance;
+  const double mean = self->ensemble->mean;
+  const double curvature = is_logistic ? mean * (1 - mean) : 1;
+  const double start = fmin(fmax(mean, 1e-7), 1 - 1e-7);
   const pb_tree_setting settings[] = {
       {"eta", 0.1},
       {"max_depth", fmax(2, fmin(6, floor(log10((double)rows) * 1.5 - 1)))},
@@ -147,15 +200,16 @@ static pb_status boost(nursery *self, pb_error *error) {
       {"max_bin", 64},
       {"base_score", is_logistic ? start : 0},
       {NULL, 0}};
-  if (is_logistic) *self->ensemble = (pb_ensemble){true, .centre = 0, .spread = 1};
   self->plan = (pb_tree_plan){is_logistic, .settings = settings};
   const int count = (int)pb_min(self->part_count, pb_divide_up(ROWS_FOR_ONE_SPLIT, rows));
   self->ensemble->chosen = (pb_learned_fact){"trees", 0};
+  pull sums = {0};
   pb_status status = PB_OK;
   for (int part = 0; status == PB_OK && part < count; part++) {
-    status = boost_once(self, part, error);
+    status = boost_once(self, part, &sums, error);
     self->ensemble->chosen.value += (double)self->ensemble->rounds[part] / count;
   }
+  self->ensemble->stretch = choose_stretch(sums);
   self->plan.settings = NULL;
   return status;
 }
@@ -173,7 +227,7 @@ static pb_status plant(nursery *self, int trees, double leaf, const float **marg
       {"eta", 1},
       {"lambda", 1},
       {"subsample", 0.5},
-      {"colsample_bynode", fmin(1, fmax(0.5, 3.01 / (double)self->lesson->examples.columns))},
+      {"colsample_bynode", fmin(1, fmax(1.0 / 3, 20.01 / (double)self->lesson->examples.columns))},
       {"min_child_weight", leaf},
       {"max_depth", 20},
       {"max_bin", 64},
@@ -206,6 +260,7 @@ static pb_status grow_forest(nursery *self, pb_error *error) {
     if (!(loss < least)) break;
     least = loss;
     best = leaf;
+    self->ensemble->stretch = choose_stretch(find_pull(self, margins));
   }
   self->ensemble->chosen = (pb_learned_fact){"leaf_rows", best};
   PB_TRY(hold_out(self, NO_PART, error));
@@ -238,7 +293,7 @@ pb_status pb_grow_boosted(const pb_xgboost *xgboost, const pb_lesson *lesson, pb
 
 pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ensemble,
                               pb_examples examples, double *means, pb_error *error) {
-  for (int64_t i = 0; i < examples.rows; i++) means[i] = ensemble->centre;
+  for (int64_t i = 0; i < examples.rows; i++) means[i] = 0;
   for (int64_t first = 0; first < examples.rows; first += ROWS_AT_ONCE) {
     const pb_examples some = {pb_min(ROWS_AT_ONCE, examples.rows - first), examples.columns,
                               examples.x + first * examples.columns};
@@ -247,11 +302,14 @@ pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ense
       PB_TRY(pb_booster_predict(xgboost, ensemble->boosters[k], ensemble->rounds[k], some, &margins,
                                 error));
       for (int64_t i = 0; i < some.rows; i++)
-        means[first + i] += ensemble->spread * margins[i] / ensemble->count;
+        means[first + i] += (double)margins[i] / ensemble->count;
     }
   }
-  for (int64_t i = 0; ensemble->is_logistic && i < examples.rows; i++)
-    means[i] = 1 / (1 + exp(-means[i]));
+  for (int64_t i = 0; i < examples.rows; i++) {
+    means[i] = ensemble->count == 0
+                   ? ensemble->mean
+                   : prediction(ensemble, ensemble->stretch * departure(ensemble, means[i]));
+  }
   return PB_OK;
 }
 

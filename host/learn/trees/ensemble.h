@@ -7,11 +7,12 @@
 // The units are cut into this many parts, of which one at a time is held out.
 enum { PB_TREE_PARTS = 5 };
 
-// It predicts centre + spread * the mean of its boosters' margins, on the log odds if logistic.
 typedef struct pb_ensemble {
-  bool is_logistic;
-  double centre, spread;
-  int count;  // 0 predicts the centre
+  bool is_chance;
+  bool is_logistic;  // its margins are log odds; else they are (y - mean) / spread
+  double mean, spread;
+  double stretch;  // of its predictions about the mean, on the log odds for a chance
+  int count;       // 0 predicts the mean
   pb_booster *boosters[PB_TREE_PARTS];
   int rounds[PB_TREE_PARTS];
   pb_learned_fact chosen;  // on the held-out rows

@@ -7,7 +7,6 @@
 typedef struct trees {
   pb_arena arena;  // holds this too
   const pb_xgboost *xgboost;
-  bool predicts_chances;
   pb_ensemble ensembles[2];
 } trees;
 
@@ -44,14 +43,14 @@ static pb_status fit(pb_grower *grow, const pb_lesson *lesson, pb_learned *model
   trees *self = model->state = PB_NEW(&arena, trees, 1);
   if (!self) return PB_OUT_OF_MEMORY(error);
   self->arena = arena;
-  self->predicts_chances = !lesson->y || lesson->family == PB_BINOMIAL;
   PB_TRY(pb_xgboost_open(lesson, &self->arena, &self->xgboost, error));
   pb_arena scratch = {0};
   const pb_status status = grow_all(self, grow, lesson, &scratch, error);
   pb_arena_free(&scratch);
   model->has_scores = !lesson->y;
   for (int k = 0; k < 2; k++) {  // the arms' facts have one name, and so are averaged
-    if (self->ensembles[k].chosen.name) model->facts[model->fact_count++] = self->ensembles[k].chosen;
+    if (self->ensembles[k].chosen.name)
+      model->facts[model->fact_count++] = self->ensembles[k].chosen;
   }
   return status;
 }
@@ -71,9 +70,6 @@ static pb_status predict(const pb_learned *model, pb_examples examples, pb_predi
   for (int k = 0; k < 2; k++) {
     if (!means[k]) continue;
     PB_TRY(pb_ensemble_predict(self->xgboost, &self->ensembles[k], examples, means[k], error));
-    // A forest sums its trees in float, which can round past the limits.
-    for (int64_t i = 0; self->predicts_chances && i < examples.rows; i++)
-      means[k][i] = fmax(0, fmin(1, means[k][i]));
   }
   return PB_OK;
 }
