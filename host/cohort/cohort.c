@@ -113,9 +113,14 @@ pb_pass pb_cohort_pass(const pb_cohort *cohort, pb_pass_kind kind, const pb_basi
   return pass;
 }
 
+// A flexible learner has the GPU to itself; see `given` in pb_job.
+static const pb_opened *sweeper_of(const pb_cohort *cohort) {
+  return pb_is_learned(cohort->options) ? &cohort->cpu : pb_cohort_runner(cohort);
+}
+
 static pb_status take_batch(pb_cohort *cohort, const pb_sweep_plan *plan, int64_t first,
                             int64_t count, pb_error *error) {
-  const pb_opened *runner = pb_cohort_runner(cohort);
+  const pb_opened *runner = sweeper_of(cohort);
   const int64_t batch = first / cohort->budget.batch_blocks;
   const pb_block *const *blocks = NULL;
   PB_TRY(pb_check_stop(cohort->options, error));
@@ -150,7 +155,7 @@ static pb_status take_census(pb_cohort *cohort, pb_error *error) {
 
 pb_status pb_cohort_sweep(pb_cohort *cohort, const pb_sweep_plan *plan, pb_error *error) {
   const pb_opened *cpu = &cohort->cpu;
-  const pb_opened *runner = pb_cohort_runner(cohort);
+  const pb_opened *runner = sweeper_of(cohort);
   const int64_t end = plan->is_pilot ? cohort->pilot_blocks : pb_block_count(cohort->design);
   const double start = cohort->progress;
   if (plan->pass) PB_TRY(runner->backend->begin(runner->device, plan->pass, error));
