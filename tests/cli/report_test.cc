@@ -51,7 +51,7 @@ class Report : public testing::Test {
     result.replicates = replicates;
     result.bootstrap.replicates = 3;
     result.bootstrap.scheme = PB_POISSON;
-    outcome.outcome = {"weight", PB_GAUSSIAN, nullptr, 0, false};
+    outcome.outcome = {"weight", PB_GAUSSIAN, nullptr, 0, false, false};
     outcome.has_scores = true;
     outcome.models = &model;
     outcome.arms[PB_CONTROL] = {
@@ -123,9 +123,9 @@ class Report : public testing::Test {
   pb_options *options = pb_options_new();
   pb_error error = {};
   pb_missing_count missing = {"age", 10, {7, 3}, false};
-  pb_effect effect = {"weight", "ipw", "ate", "A",     "B",     "difference", 10.0 / 3,
-                      5.25,     1.917, 0.51,  0.487,   2.4,     4.3,          "percentile",
-                      nullptr,  4990,  0,     nullptr, nullptr, 2.1,          4.6};
+  pb_effect effect = {"weight", "ipw",   "ate",   "A", "B", "difference", 10.0 / 3, 5.25,
+                      1.917,    0.51,    0.487,   2.4, 4.3, "percentile", nullptr,  4990,
+                      0,        nullptr, nullptr, 2.1, 4.6, NAN,          NAN,      NAN};
   double replicates[3] = {3, NAN, 4};
   std::vector<const char *> terms;
   std::vector<pb_term_state> states;
