@@ -67,8 +67,8 @@ class Report : public testing::Test {
     terms.assign(count, name);
     states.assign(count, state);
     coefficients.assign(count, state == PB_TERM_FITTED ? 0.5 : NAN);
-    model = {PB_ROLE_PROPENSITY,  PB_EVERY_ARM,  "drug", PB_BINOMIAL, count, terms.data(),
-             coefficients.data(), states.data(), 0};
+    model = {PB_ROLE_PROPENSITY, PB_EVERY_ARM,        "drug",        PB_BINOMIAL, count,
+             terms.data(),       coefficients.data(), states.data(), 0,           {}};
   }
 
   void Set(std::initializer_list<std::pair<const char *, const char *>> settings) {
