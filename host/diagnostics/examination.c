@@ -34,7 +34,9 @@ static bool has_distance(const pb_design *design) {
 // 0 unless the estimates are weighted against confounding of the treatment itself.
 static int64_t outcome_size(const pb_examination *self, const pb_subject *subject) {
   const pb_options *options = self->options;
-  if (options->is_blind || options->instrument || !pb_options_need_propensity(options)) return 0;
+  if (options->is_blind || options->instrument || options->time ||
+      !pb_options_need_propensity(options))
+    return 0;
   return pb_sensitivity_size(self->design->outcomes[subject->outcome].family);
 }
 

@@ -30,7 +30,7 @@ void pb_sensitivity_add(pb_outcome_axis axis, const pb_row_batch *batch, int64_t
   for (int64_t row = pb_arm_start(batch, block, job, arm); row < end; row++) {
     const double weight =
         pb_final_weight(batch, block, job, row) * pb_block_field(rows, PB_FIELD_TIME, row, 1);
-    if (weight == 0) continue;
+    if (weight == 0 || isnan(outcomes[row])) continue;
     const double fixed = weight * (targets[row] / inverses[row]);
     const double offset = outcomes[row] - axis.centre;
     const int64_t outward = pb_octave_bin(fabs(offset), 0x1p-32 * axis.reach, side);

@@ -4,4 +4,6 @@ paribus_part(effect
     summary.c tally.c wave.c wave_check.c wave_exact.c wave_record.c wave_start.c
     wave_step.c
     learned.c cate/cate.c cate/flexible.c cate/regression.c cate/variation.c
+    bands.c riders.c events/curves.c events/full_sample.c events/plan.c events/replicates.c
+    events/sandwich.c events/slopes.c
   USES pb_learn pb_diagnostics pb_fit pb_inference pb_report pb_saved)

@@ -52,9 +52,11 @@ typedef struct pb_analysis {
   double squared_lengths[PB_LENGTHS];    // see pb_rare_search
 
   int64_t study_count;
-  pb_study *studies;  // those with one leader are adjacent
-  int kinds;          // of study, for each outcome and subgroup; the first has the scores
-  pb_study **grid;    // [outcome][subgroup][kind]
+  pb_study *studies;         // those with one leader are adjacent
+  int64_t rider_count;       // more of them follow: see riders.c
+  struct pb_events *events;  // NULL without event times
+  int kinds;                 // of study, for each outcome and subgroup; the first has the scores
+  pb_study **grid;           // [outcome][subgroup][kind]
 
   int64_t mean_count;
   double *means;
@@ -122,6 +124,11 @@ pb_status pb_fit_with_penalty(pb_analysis *analysis, pb_case *cases, pb_error *e
 // afterwards.
 void pb_report_penalty(const pb_fit *fit, double *coefficients, pb_model_report *report,
                        pb_arena *arena);
+
+// riders.c. A rider's place among them is its `index`, and its `response` may be PB_NO_OUTCOME.
+pb_study *pb_add_rider(pb_analysis *analysis, const pb_study *leader, int64_t response);
+void pb_ride_batch(const pb_analysis *analysis, int64_t index, const pb_row_batch *batch);
+pb_status pb_report_riders(const pb_analysis *analysis, pb_error *error);
 
 // gradients.c. A job with the study's means, slopes and directions. Check the arena afterwards.
 pb_job pb_linear_job(const pb_study *study, pb_arena *arena);

@@ -61,6 +61,7 @@ static double sensitivity(const pb_analysis *analysis, const pb_study *study, in
   const int64_t columns = fit->basis->columns;
   double largest = 1 / pb_dispersion(fit);  // the coefficients themselves must converge too
   if (fit->penalty) largest *= PENALISED_SENSITIVITY;
+  largest = fmax(largest, study->sensitivities[model]);  // its riders'
   for (int k = 0; study->directions[model] && k < study->contrast_count; k++) {
     const double tolerance = analysis->quantities[study->first_contrast + k].tolerance;
     if (!(tolerance > 0)) continue;

@@ -4,7 +4,7 @@
 
 #include "host/cohort/draws.h"
 #include "host/cohort/pack.h"
-#include "host/effect/wave.h"
+#include "host/effect/events/events.h"
 #include "host/fit/lasso/lasso.h"
 #include "host/system/machine.h"
 #include "kernels/base/status.h"
@@ -158,14 +158,16 @@ static int64_t unit_bytes(const pb_analysis *analysis) {
 // Everything but the blocks that are kept, the rare rows and the waves.
 static int64_t fixed_bytes(const pb_analysis *analysis, const pb_budget *budget) {
   const pb_design *design = analysis->design;
-  const int64_t results = (analysis->options->replicates + 64) *
-                          (PB_LINE_VALUES + analysis->reported_count) * 8 *
-                          (analysis->options->checkpoint || analysis->options->shard ? 4 : 2);
+  const int64_t results =
+      (analysis->options->replicates + 64) *
+      (PB_LINE_VALUES + analysis->reported_count + analysis->result->curve_value_count) * 8 *
+      (analysis->options->checkpoint || analysis->options->shard ? 4 : 2);
   const int64_t studies = analysis->study_count * ((int64_t)sizeof(pb_study) +
                                                    (int64_t)design->arm_count * PB_SCORE_BINS * 8);
   const int64_t batch_rows = budget->batch_blocks * PB_BLOCK_ROWS;
-  return PROGRAM_BYTES + budget->threads * thread_bytes(analysis) + results + studies +
-         2 * fit_bytes(all_models(analysis)) + unit_bytes(analysis) +
+  const pb_event_bytes events = pb_budget_events(analysis, budget->threads);
+  return PROGRAM_BYTES + events.fixed + events.least + budget->threads * thread_bytes(analysis) +
+         results + studies + 2 * fit_bytes(all_models(analysis)) + unit_bytes(analysis) +
          pb_examination_bytes(&analysis->examination, budget->threads) +
          batch_rows * budget->row_values * 8 +
          budget->batch_blocks * pb_largest_block_bytes(design) +
@@ -234,6 +236,9 @@ pb_status pb_plan_budget(const pb_analysis *analysis, int64_t cap, pb_budget *bu
                    pb_divide_up(fixed + least_wave, MEBIBYTE), cap / MEBIBYTE,
                    drawn_bytes(analysis) ? "--resample poisson" : "fewer terms or outcomes");
   }
+  const pb_event_bytes events = pb_budget_events(analysis, budget->threads);
+  budget->event_bytes = pb_min(events.most, events.least + (cap - fixed - least_wave) / 2);
+  fixed += budget->event_bytes - events.least;
   const int64_t spare = cap - fixed - least_wave;
   const int64_t wave_replicates =
       pb_min(pb_round_up(options->replicates, PB_LANES),

@@ -96,6 +96,8 @@ static pb_status conclude(pb_result *result, pb_arena *scratch, pb_error *error)
   if (scratch->failed || result->arena.failed) return PB_OUT_OF_MEMORY(error);
   result->differences = result->effects + result->effect_count;
   read_ledger(result, wanted, is_control);
+  pb_find_bands(result, scratch);
+  if (scratch->failed) return PB_OUT_OF_MEMORY(error);
   for (int64_t i = 0; i < count; i++) {
     const pb_dossier *dossier = &result->dossiers[i];
     result->effects[i] = dossier->effect;

@@ -9,4 +9,7 @@ pb_result *pb_result_new(void);
 
 pb_status pb_conclude(pb_result *result, pb_error *error);
 
+// bands.c. Once the ledger is read. Check the arena afterwards.
+void pb_find_bands(pb_result *result, pb_arena *scratch);
+
 #endif

@@ -12,9 +12,12 @@ static void add_sides(const pb_analysis *analysis, const pb_quantity *quantity,
   const bool is_weighted = quantity->estimator != PB_CRUDE && quantity->estimator != PB_2SLS;
   for (int side = 0; side < pb_min(2, analysis->design->arm_count); side++) {
     const pb_arm_tally *arm = &tally->arms[side * pb_max(quantity->arm, 1)];
+    // Only the rows whose status at the horizon is known are sure to tell of the risk there.
+    const double rows = (double)(arm->report.rows - arm->unfinished);
+    const double share = arm->unfinished > 0 ? rows / (double)arm->report.rows : 1;
     evidence->sides[evidence->side_count++] =
-        (pb_side){(double)arm->report.rows, (double)arm->report.events, arm->report.person_time,
-                  pb_effective_rows(is_weighted ? arm->inverse : arm->plain)};
+        (pb_side){rows, (double)arm->report.events, arm->report.person_time,
+                  share * pb_effective_rows(is_weighted ? arm->inverse : arm->plain)};
   }
   evidence->clusters =
       evidence->clusters ? pb_min(evidence->clusters, tally->clusters) : tally->clusters;
@@ -62,6 +65,8 @@ static pb_effect describe(const pb_analysis *analysis, int64_t index, const char
   const pb_outcome_report *versus =
       quantity->kind == PB_GAP ? report_of(analysis, &analysis->quantities[quantity->right]) : NULL;
   const bool has_means = quantity->kind == PB_CONTRAST;
+  // A hazard ratio is shown with the risks, whose contrast is the first of its four.
+  const pb_quantity *shown = quantity - (has_means && quantity->scale == PB_HAZARD_RATIO ? 3 : 0);
   const bool has_sandwich = !pb_is_penalised(analysis->options) ||
                             (quantity->estimator == PB_CRUDE && analysis->options->trim == 0);
   pb_effect effect = {
@@ -74,8 +79,8 @@ static pb_effect describe(const pb_analysis *analysis, int64_t index, const char
       .scale = pb_scale_name(quantity->scale),
       .estimate = pb_on_own_scale(quantity->scale,
                                   pb_quantity_value(analysis->quantities, index, analysis->means)),
-      .mean_treated = has_means ? analysis->means[quantity->left] : NAN,
-      .mean_control = has_means ? analysis->means[quantity->right] : NAN,
+      .mean_treated = has_means ? analysis->means[shown->left] : NAN,
+      .mean_control = has_means ? analysis->means[shown->right] : NAN,
       .se_sandwich = has_sandwich ? quantity->error : NAN,
       .subgroup = report->subgroup,
       .versus = versus ? versus->subgroup : NULL,

@@ -3,6 +3,7 @@
 #include "host/effect/budget.h"
 #include "host/effect/cate/cate.h"
 #include "host/effect/conclusion.h"
+#include "host/effect/events/events.h"
 #include "host/system/machine.h"
 #include "host/system/output.h"
 #include "kernels/base/status.h"
@@ -84,8 +85,10 @@ static pb_status fit_full_sample(pb_analysis *analysis, pb_error *error) {
   if (analysis->arena.failed) return PB_OUT_OF_MEMORY(error);
   PB_TRY(pb_find_gradients(analysis, error));
   PB_TRY(pb_prepare_examination(analysis, error));
+  PB_TRY(pb_find_bins(analysis, error));
   PB_TRY(pb_sum_influence(analysis, error));
   PB_TRY(pb_check_fits(analysis, error));
+  PB_TRY(pb_estimate_events(analysis, error));
   return pb_write_rows(analysis, error);
 }
 
@@ -140,6 +143,7 @@ static pb_status run_stages(pb_analysis *analysis, pb_input input, const pb_back
   if (analysis->cate) PB_TRY(pb_cate_finish(analysis, error));
   result->fit_seconds += lap(&mark);
   PB_TRY(pb_fill_result(analysis, error));
+  PB_TRY(pb_report_riders(analysis, error));
   PB_TRY(pb_compile_dossiers(analysis, error));
   return pb_conclude(result, error);
 }

@@ -1,25 +1,19 @@
 // Sandwich errors, from one row pass that gives each row's influence on every mean.
-#include "host/effect/analysis.h"
+#include "host/effect/influence.h"
+
 #include "kernels/base/status.h"
 
 enum { CHUNK = 512 };
 
-// Of a quantity's influence values.
-typedef struct moments {
-  double squares, cubes;
-} moments;
-
 typedef struct sandwich {
   pb_analysis *analysis;
-  pb_form *forms;        // [quantities]; empty where one is undefined
-  moments *moments;      // [quantities]
-  double *cluster_sums;  // [means][clusters], or NULL
+  pb_form *forms;                 // [quantities]; empty where one is undefined
+  pb_influence_moments *moments;  // [quantities]
+  double *cluster_sums;           // [means][clusters], or NULL
 } sandwich;
 
-// `vectors` are the form's terms, or NULL for those that these units have no part in. A unit is
-// `copies` alike, which share its influence.
-static void add_moments(const pb_form *form, const double *const *vectors, const double *copies,
-                        int64_t first, int64_t end, moments *sums) {
+void pb_add_moments(const pb_form *form, const double *const *vectors, const double *copies,
+                    int64_t first, int64_t end, pb_influence_moments *sums) {
   for (; first < end; first += CHUNK) {
     const int64_t count = pb_min(CHUNK, end - first);
     double influence[CHUNK] = {0};
@@ -52,9 +46,10 @@ static void add_subgroup(const sandwich *self, const pb_row_batch *batch, int64_
   }
   const pb_block *rows = batch->blocks[block];
   const int64_t frequencies = rows->fields[PB_FIELD_FREQUENCY];
-  add_moments(form, vectors, frequencies ? PB_BLOCK_ARRAY(double, rows, frequencies) : NULL,
-              pb_arm_start(batch, block, among->place, 0),
-              pb_arm_start(batch, block, among->place, batch->pass->arms), &self->moments[index]);
+  pb_add_moments(form, vectors, frequencies ? PB_BLOCK_ARRAY(double, rows, frequencies) : NULL,
+                 pb_arm_start(batch, block, among->place, 0),
+                 pb_arm_start(batch, block, among->place, batch->pass->arms),
+                 &self->moments[index]);
 }
 
 // A form's first and last terms are in its two subgroups, if it has two.
@@ -90,7 +85,7 @@ static void add_to_clusters(const sandwich *self, const pb_row_batch *batch, int
 
 static void add_study(const sandwich *self, const pb_row_batch *batch, pb_study *study) {
   for (int64_t block = 0; block < batch->block_count; block++) {
-    pb_tally_rows(&study->tally, batch, block, study->place);
+    pb_tally_rows(&study->tally, &study->job, batch, block, study->place);
     for (int k = 0; k < study->estimators.count; k++) {
       if (study->estimators.of[k] == PB_STRATA)
         pb_strata_influence(study->strata, study->unit, batch, block, study->place, 2 * k);
@@ -124,6 +119,9 @@ static void add_batch(void *context, const pb_row_batch *batch) {
         note_length(analysis, batch, (int)(task - batch->end_job));
       }
     }
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t rider = 0; rider < analysis->rider_count; rider++)
+      pb_ride_batch(analysis, rider, batch);
     pb_examine_batch(&analysis->examination, batch);  // ends with all threads together
 #pragma omp for schedule(dynamic)
     for (int64_t index = 0; index < (self->cluster_sums ? 0 : analysis->quantity_count); index++)
@@ -142,7 +140,7 @@ static pb_status share_sums(const sandwich *self, pb_error *error) {
   PB_TRY(pb_team_add(member, &self->moments->squares, 2 * analysis->quantity_count, error));
   PB_TRY(
       pb_team_add(member, self->cluster_sums, analysis->mean_count * design->cluster_count, error));
-  for (int64_t i = 0; i < analysis->study_count; i++)
+  for (int64_t i = 0; i < analysis->study_count + analysis->rider_count; i++)
     PB_TRY(pb_share_tally(&analysis->studies[i].tally, design, member, error));
   PB_TRY(pb_team_merge(member, analysis->squared_lengths, PB_LENGTHS, sizeof(double), take_greater,
                        error));
@@ -158,17 +156,28 @@ static int64_t count_clusters(const pb_design *design, const pb_study *first,
   return count;
 }
 
-// Returns the small-sample factor G / (G - 1).
+double pb_cluster_factor(const pb_design *design, const pb_study *first, const pb_study *last) {
+  const double clusters = (double)count_clusters(design, first, last);
+  return design->cluster_count > 0 ? clusters / (clusters - 1) : 1;
+}
+
+void pb_set_error(pb_quantity *quantity, pb_influence_moments sums, double cluster_factor) {
+  if (isfinite(cluster_factor))
+    quantity->error = quantity->tolerance = sqrt(cluster_factor * sums.squares);
+  quantity->acceleration =
+      sums.squares > 0 ? sums.cubes / (6 * sums.squares * sqrt(sums.squares)) : 0;
+}
+
+// Returns the small-sample factor.
 static double add_clusters(const sandwich *self, int64_t index) {
   const pb_design *design = self->analysis->design;
   const pb_form *form = &self->forms[index];
   const double *vectors[sizeof form->terms / sizeof *form->terms] = {NULL};
   for (int k = 0; k < form->count; k++)
     vectors[k] = self->cluster_sums + form->terms[k].mean * design->cluster_count;
-  add_moments(form, vectors, NULL, 0, design->cluster_count, &self->moments[index]);
-  const double clusters = (double)count_clusters(design, study_of_term(self, index, false),
-                                                 study_of_term(self, index, true));
-  return clusters / (clusters - 1);
+  pb_add_moments(form, vectors, NULL, 0, design->cluster_count, &self->moments[index]);
+  return pb_cluster_factor(design, study_of_term(self, index, false),
+                           study_of_term(self, index, true));
 }
 
 static void finish_quantity(const sandwich *self, int64_t index) {
@@ -176,13 +185,10 @@ static void finish_quantity(const sandwich *self, int64_t index) {
   quantity->error = quantity->tolerance = NAN;
   if (self->forms[index].count == 0) return;
   const double factor = self->cluster_sums ? add_clusters(self, index) : 1;
-  const moments sums = self->moments[index];
-  if (isfinite(factor)) quantity->error = quantity->tolerance = sqrt(factor * sums.squares);
-  quantity->acceleration =
-      sums.squares > 0 ? sums.cubes / (6 * sums.squares * sqrt(sums.squares)) : 0;
+  pb_set_error(quantity, self->moments[index], factor);
 }
 
-static void start_tally(const pb_analysis *analysis, pb_study *study, pb_arena *scratch) {
+static void start_tally(pb_analysis *analysis, pb_study *study, pb_arena *scratch) {
   const pb_design *design = analysis->design;
   const pb_recipe *recipe = &study->job.recipe;
   const int64_t clusters = design->cluster_count;
@@ -196,14 +202,17 @@ static void start_tally(const pb_analysis *analysis, pb_study *study, pb_arena *
     study->tally.arms[arm].centre = pb_arm_mean(recipe, PB_CRUDE, arm, &study->sums, NULL);
     study->tally.arms[arm].histogram = PB_NEW(scratch, double, PB_SCORE_BINS);
   }
-  if (clusters > 0) study->tally.holds_cluster = PB_NEW(scratch, bool, clusters);
+  // The errors of event times come later, and need their clusters then.
+  if (clusters > 0)
+    study->tally.holds_cluster =
+        PB_NEW(analysis->events ? &analysis->arena : scratch, bool, clusters);
 }
 
 static pb_status sum_influence(pb_analysis *analysis, pb_arena *scratch, pb_error *error) {
   const pb_design *design = analysis->design;
   const int64_t together = (int64_t)design->group_count * analysis->kinds;
   sandwich self = {analysis, PB_NEW(scratch, pb_form, analysis->quantity_count),
-                   PB_NEW(scratch, moments, analysis->quantity_count), NULL};
+                   PB_NEW(scratch, pb_influence_moments, analysis->quantity_count), NULL};
   if (design->cluster_count > 0)
     self.cluster_sums = PB_NEW(scratch, double, analysis->mean_count * design->cluster_count);
   pb_job *jobs = PB_NEW(scratch, pb_job, analysis->study_count);
@@ -213,7 +222,12 @@ static pb_status sum_influence(pb_analysis *analysis, pb_arena *scratch, pb_erro
     jobs[place].measures_lengths =
         !pb_is_penalised(analysis->options) && place < together && place % analysis->kinds == 0;
   }
-  if (scratch->failed) return PB_OUT_OF_MEMORY(error);
+  pb_study *end = analysis->studies + analysis->study_count + analysis->rider_count;
+  for (pb_study *rider = end - analysis->rider_count; rider < end; rider++) {
+    rider->sums = analysis->studies[rider->leader].sums;
+    start_tally(analysis, rider, scratch);
+  }
+  if (scratch->failed || analysis->arena.failed) return PB_OUT_OF_MEMORY(error);
   for (int64_t index = 0; index < analysis->quantity_count; index++) {
     if (isfinite(pb_quantity_value(analysis->quantities, index, analysis->means)))
       self.forms[index] = pb_linearise(analysis->quantities, index, analysis->means);
@@ -223,8 +237,7 @@ static pb_status sum_influence(pb_analysis *analysis, pb_arena *scratch, pb_erro
                        analysis->study_count, together, add_batch, &self, error));
   PB_TRY(share_sums(&self, error));
   for (int64_t index = 0; index < analysis->quantity_count; index++) finish_quantity(&self, index);
-  for (pb_study *study = analysis->studies; study < analysis->studies + analysis->study_count;
-       study++) {
+  for (pb_study *study = analysis->studies; study < end; study++) {
     study->tally.clusters = count_clusters(design, study, study);
     pb_finish_tally(
         &study->tally, design->arm_count,

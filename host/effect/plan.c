@@ -1,5 +1,5 @@
 // From the options to the studies that are run and the quantities that are reported.
-#include "host/effect/analysis.h"
+#include "host/effect/events/events.h"
 #include "kernels/base/status.h"
 
 // What is studied for each outcome and subgroup. An instrument's estimator has two kinds: one for
@@ -27,7 +27,7 @@ static int list_kinds(const pb_options *options, kind *kinds) {
       {PB_ROLE_PARTIALLING, false, true, {1, {PB_2SLS}}},
       {PB_ROLE_PARTIALLING, true, true, {1, {PB_2SLS}}},
   };
-  if (options->is_blind) {
+  if (options->is_blind || options->time) {
     kinds[0] = (kind){PB_ROLE_OUTCOME, .predicts = false};
     return 1;
   }
@@ -49,17 +49,19 @@ static pb_job make_job(const pb_analysis *analysis, const kind *which, int64_t o
   const pb_design *design = analysis->design;
   const int64_t response = which->is_of_treatment ? design->outcome_count : outcome;
   const bool is_linear = which->role == PB_ROLE_PARTIALLING;
-  const pb_recipe recipe = {design->arm_count,
-                            is_linear ? PB_IDENTITY : options->link,
-                            options->estimand,
-                            is_linear ? PB_GAUSSIAN : response_at(design, response).family,
-                            response_at(design, response).is_censored,
-                            which->role == PB_ROLE_WEIGHTED_OUTCOME,
-                            options->trim,
-                            options->clip};
+  const pb_recipe recipe = {
+      design->arm_count,
+      is_linear ? PB_IDENTITY : options->link,
+      options->estimand,
+      is_linear || design->timelines ? PB_GAUSSIAN : response_at(design, response).family,
+      response_at(design, response).is_censored,
+      which->role == PB_ROLE_WEIGHTED_OUTCOME,
+      options->trim,
+      options->clip};
   const bool keeps_all = options->is_blind || options->missing_outcome == PB_OUTCOME_WEIGHT;
-  return (pb_job){recipe, group, options->is_blind ? PB_NO_OUTCOME : response,
-                  keeps_all ? PB_NO_OUTCOME : outcome, .lane = PB_FULL_SAMPLE};
+  const int64_t mask = options->shared_propensity ? PB_SHARED_ROWS : outcome;
+  return (pb_job){recipe, group, options->is_blind || options->time ? PB_NO_OUTCOME : response,
+                  keeps_all ? PB_NO_OUTCOME : mask, .lane = PB_FULL_SAMPLE};
 }
 
 static void choose_models(const pb_options *options, const kind *which, pb_study *study) {
@@ -122,6 +124,17 @@ static void add_study(pb_analysis *analysis, const kind *which, int64_t outcome,
   add_contrasts(analysis, study);
 }
 
+// With event times, only the first outcome of each set of rows has studies.
+static bool has_studies(const pb_design *design, int64_t outcome) {
+  return !design->timelines || design->outcomes[outcome].row_group == outcome;
+}
+
+static int64_t grid_line(const pb_design *design, int64_t outcome) {
+  int64_t line = outcome;
+  for (int64_t k = 0; design->timelines && k < outcome; k++) line -= !has_studies(design, k);
+  return line;
+}
+
 // Those that share the treatment's models: one subgroup, the same rows, and one link.
 static void add_sharers(pb_analysis *analysis, const kind *kinds, int group, int64_t row_group,
                         bool is_linear) {
@@ -130,9 +143,11 @@ static void add_sharers(pb_analysis *analysis, const kind *kinds, int group, int
   for (int64_t outcome = row_group; outcome < pb_row_set_count(design); outcome++) {
     for (int k = 0; response_at(design, outcome).row_group == row_group && k < analysis->kinds;
          k++) {
-      if ((kinds[k].role == PB_ROLE_PARTIALLING) != is_linear) continue;
+      if ((kinds[k].role == PB_ROLE_PARTIALLING) != is_linear || !has_studies(design, outcome))
+        continue;
       add_study(analysis, &kinds[k], outcome, group,
-                (outcome * design->group_count + group) * analysis->kinds + k, leader);
+                (grid_line(design, outcome) * design->group_count + group) * analysis->kinds + k,
+                leader);
     }
   }
 }
@@ -195,7 +210,9 @@ pb_status pb_plan_studies(pb_analysis *analysis, pb_error *error) {
   analysis->kinds = list_kinds(options, kinds);
   const int64_t reports = pb_row_set_count(design) * design->group_count;
   const int64_t most = 2 * reports * options->estimator_count * design->arm_count * PB_SCALES;
-  analysis->studies = PB_NEW(&analysis->arena, pb_study, reports * analysis->kinds);
+  analysis->studies =
+      PB_NEW(&analysis->arena, pb_study,
+             reports * (analysis->kinds + (design->timelines != NULL)) + design->group_count);
   analysis->grid = PB_NEW(&analysis->arena, pb_study *, reports * analysis->kinds);
   analysis->quantities = PB_NEW(&analysis->arena, pb_quantity, most);
   analysis->reported = PB_NEW(&analysis->arena, int64_t, most);
@@ -207,12 +224,20 @@ pb_status pb_plan_studies(pb_analysis *analysis, pb_error *error) {
       add_sharers(analysis, kinds, group, row_group, true);
     }
   }
+  const int64_t means = design->timelines ? pb_plan_events(analysis) : analysis->mean_count;
+  if (analysis->arena.failed) return PB_OUT_OF_MEMORY(error);
+  for (int64_t group = 0; options->shared_propensity && group < design->group_count; group++)
+    pb_add_rider(analysis, analysis->grid[group * analysis->kinds], PB_NO_OUTCOME);
   for (int64_t report = 0; report < reports; report++) {
+    pb_study *const *studies = analysis->events ? &analysis->events->studies[report].rider
+                                                : analysis->grid + report * analysis->kinds;
     for (int k = 0; k < options->estimator_count; k++)
-      report_estimator(analysis, analysis->grid + report * analysis->kinds, options->estimators[k]);
+      report_estimator(analysis, studies, options->estimators[k]);
   }
   report_differences(analysis);
-  analysis->means = PB_NEW(&analysis->arena, double, analysis->mean_count);
+  analysis->means = PB_NEW(&analysis->arena, double, means);
+  for (int64_t i = analysis->mean_count; analysis->means && i < means; i++)
+    analysis->means[i] = NAN;
   return analysis->means ? PB_OK : PB_OUT_OF_MEMORY(error);
 }
 

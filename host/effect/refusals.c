@@ -46,7 +46,9 @@ static words name_model(const pb_design *design, const pb_study *study, int mode
 // The rows that have the study's outcome, among those that `model` is fitted on.
 static int64_t rows_of(const pb_design *design, const pb_census *census, const pb_study *study,
                        int model) {
-  if (!census) return design->has_field[PB_FIELD_FREQUENCY] ? INT64_MAX : design->rows;
+  // A shared propensity model has more rows than the census counts for any outcome.
+  if (!census || (study->job.mask == PB_SHARED_ROWS && model <= PB_SCORE_STAGE))
+    return design->has_field[PB_FIELD_FREQUENCY] ? INT64_MAX : design->rows;
   const int64_t *arms = census->rows_used + study->outcome * pb_cell_count(design) +
                         (int64_t)study->job.group * design->arm_count;
   if (model >= PB_OUTCOME_STAGE && !study->fitted.is_pooled) return arms[model - PB_OUTCOME_STAGE];

@@ -71,7 +71,7 @@ pb_status pb_open_ledger(pb_analysis *analysis, pb_error *error) {
   pb_result *result = analysis->result;
   result->identity = identify(analysis, &result->arena);
   result->ledger =
-      pb_ledger_new(options->replicates, analysis->reported_count,
+      pb_ledger_new(options->replicates, analysis->reported_count + result->curve_value_count,
                     &analysis->checkpoint.found.tables[PB_PARCEL_LEDGER], &result->arena);
   if (result->arena.failed) return PB_OUT_OF_MEMORY(error);
   PB_TRY(pb_team_check_same(options->member, result->identity, "data or orders of columns", error));

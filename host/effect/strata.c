@@ -30,7 +30,8 @@ static int count_under(const double *values, int count, double score) {
 static void read_row(const pb_row_batch *batch, int64_t block, int64_t job, int64_t row,
                      double terms[PB_BIN_TERMS]) {
   double facts[PB_FACTS];
-  pb_row_facts(batch->blocks[block], batch->jobs[job].response, PB_NO_OUTCOME, row, facts, 1);
+  pb_row_facts(batch->blocks[block], batch->jobs[job].response, batch->jobs[job].mask, row, facts,
+               1);
   pb_bin_terms_f64(pb_job_values(batch, block, job, PB_ROW_WEIGHT)[row],
                    pb_job_values(batch, block, job, PB_ROW_TARGET)[row],
                    pb_job_values(batch, block, job, PB_ROW_SEEN)[row], facts[PB_FACT_TIME],

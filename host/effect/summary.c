@@ -58,12 +58,23 @@ static pb_model_report report_part(const reporter *self, const pb_study *study, 
 // Later kinds of study repeat the models before the outcome's, unless their link is another.
 static void report_models(const reporter *self, pb_study *const *studies,
                           pb_outcome_report *report) {
+  // The outcomes that share the treatment's models also share their reports.
+  const pb_study *leader = &self->analysis->studies[studies[0]->leader];
+  const pb_outcome_report *first =
+      leader == studies[0]
+          ? NULL
+          : &self->analysis->result->outcomes[leader->place / self->analysis->kinds];
   for (int k = 0; k < self->analysis->kinds; k++) {
     const bool repeats = k > 0 && studies[k]->leader == studies[k - 1]->leader;
     for (int model = repeats ? PB_OUTCOME_STAGE : 0; model < PB_JOB_MODELS; model++) {
       for (int part = 0;
-           pb_lists_model(studies[k], model) && part < studies[k]->full->fits[model]->parts; part++)
-        report->models[report->model_count++] = report_part(self, studies[k], model, part);
+           pb_lists_model(studies[k], model) && part < studies[k]->full->fits[model]->parts;
+           part++) {
+        const int place = report->model_count++;
+        report->models[place] = first && k == 0 && model <= PB_SCORE_STAGE
+                                    ? first->models[place]
+                                    : report_part(self, studies[k], model, part);
+      }
     }
   }
 }

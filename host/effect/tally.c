@@ -44,9 +44,12 @@ static void add_row(pb_tally *tally, const job_rows *rows, int arm, int64_t row)
   pb_arm_tally *own = &tally->arms[arm];
   const double frequency = pb_block_field(rows->block, PB_FIELD_FREQUENCY, row, 1);
   const double weight = rows->values[PB_ROW_WEIGHT][row];
+  const int64_t response = rows->job->response;
+  if (pb_is_missing(rows->block, rows->job->mask == PB_SHARED_ROWS ? response : rows->job->mask,
+                    row))
+    return;
   if (weight == 0) {
-    if (!pb_is_missing(rows->block, rows->job->mask, row))
-      own->report.rows_trimmed += (int64_t)frequency;
+    own->report.rows_trimmed += (int64_t)frequency;
     return;
   }
   if (tally->holds_cluster) tally->holds_cluster[pb_block_unit(rows->block, row)] = true;
@@ -55,7 +58,6 @@ static void add_row(pb_tally *tally, const job_rows *rows, int arm, int64_t row)
     own->report.rows_censored += (int64_t)frequency;
     return;
   }
-  const int64_t response = rows->job->response;
   const double y = response == PB_NO_OUTCOME ? 0 : pb_block_outcome(rows->block, response)[row];
   const double time = frequency * pb_block_field(rows->block, PB_FIELD_TIME, row, 1);
   own->report.rows += (int64_t)frequency;
@@ -69,8 +71,9 @@ static void add_row(pb_tally *tally, const job_rows *rows, int arm, int64_t row)
              frequency);
 }
 
-void pb_tally_rows(pb_tally *tally, const pb_row_batch *batch, int64_t block, int64_t job) {
-  job_rows rows = {&batch->jobs[job], batch->blocks[block], {NULL}};
+void pb_tally_rows(pb_tally *tally, const pb_job *own, const pb_row_batch *batch, int64_t block,
+                   int64_t job) {
+  job_rows rows = {own, batch->blocks[block], {NULL}};
   for (int value = 0; value < PB_ROW_INFLUENCE; value++)
     rows.values[value] = pb_job_values(batch, block, job, value);
   for (int arm = 0; arm < batch->pass->arms; arm++) {

@@ -20,6 +20,7 @@ typedef struct pb_arm_tally {
   pb_arm_report report;  // its counts; pb_finish_tally adds the rest
   double centre;         // the mean outcome
   double events;
+  int64_t unfinished;  // with event times: the rows that are censored before the horizon
   double unusual[PB_USUAL_VALUES];  // rows that differ from each
   pb_weight_sums plain;             // of the rows with an outcome
   pb_weight_sums inverse;           // the same, times their inverse weights
@@ -41,9 +42,10 @@ static inline double pb_effective_rows(pb_weight_sums weights) {
   return weights.sum * (weights.sum / weights.squares);
 }
 
-// Adds one block of a job's rows. The tally has its centres, usual values, histograms and clusters
-// set up.
-void pb_tally_rows(pb_tally *tally, const pb_row_batch *batch, int64_t block, int64_t job);
+// Adds one block of the rows of `own`, with the values of the batch's `job`. The tally has its
+// centres, usual values, histograms and clusters set up.
+void pb_tally_rows(pb_tally *tally, const pb_job *own, const pb_row_batch *batch, int64_t block,
+                   int64_t job);
 
 // Adds the other members' rows.
 pb_status pb_share_tally(pb_tally *tally, const pb_design *design, pb_member *member,

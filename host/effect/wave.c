@@ -4,6 +4,7 @@
 #include <omp.h>
 
 #include "host/effect/budget.h"
+#include "host/effect/events/events.h"
 #include "kernels/base/status.h"
 
 // Stragglers go on in full float, in case it is TF32's rounding that holds them back.
@@ -141,15 +142,18 @@ static pb_refit_scratch *new_scratch(pb_wave *wave) {
 // The number of passes is not known ahead: the first two take most of a wave's share, and each
 // later one a third of what is left. Lassos take many more.
 static void set_progress_goal(const pb_wave *wave, int passes) {
-  pb_cohort *cohort = &wave->analysis->cohort;
   double left = passes == 0 ? 0.7 : 0.1 * pow(2.0 / 3, passes - 1);
   if (pb_pass_is_wide(&wave->pass)) left = pow(0.9, passes + 1);
+  pb_aim_progress(wave, (1 - left) * (wave->analysis->events ? PB_FITTING_SHARE : 1));
+}
+
+void pb_aim_progress(const pb_wave *wave, double share) {
+  pb_cohort *cohort = &wave->analysis->cohort;
   const pb_span wanted = pb_wanted_replicates(cohort->options);
   cohort->progress =
       fmax(cohort->progress, (double)(wave->first - wanted.first) / (double)pb_span_length(wanted));
-  cohort->progress_goal =
-      ((double)(wave->first - wanted.first) + (1 - left) * (double)wave->count) /
-      (double)pb_span_length(wanted);
+  cohort->progress_goal = ((double)(wave->first - wanted.first) + share * (double)wave->count) /
+                          (double)pb_span_length(wanted);
 }
 
 static pb_status run_pass(pb_wave *wave, pb_refit_scratch *scratch, pb_arena *arena,
@@ -209,6 +213,7 @@ pb_status pb_run_wave(pb_wave wave, pb_error *error) {
     status = run_passes(&wave, error);
   }
   if (status == PB_OK) status = pb_finish_exactly(&wave, error);
+  if (status == PB_OK && wave.analysis->events) status = pb_trace_wave(&wave, error);
   pb_arena_free(&wave.arena);
   return status;
 }

@@ -86,6 +86,12 @@ void pb_resume_wave(const pb_wave *wave);
 // After trials have moved: tells the team and the checkpoint, and enters finished replicates.
 pb_status pb_record_wave(const pb_wave *wave, pb_error *error);
 
+// Enters one with these means, if its trials are all finished.
+void pb_enter_replicate(const pb_wave *wave, int64_t replicate, const double *means);
+
+// The passes to come bring the progress to this share of the wave.
+void pb_aim_progress(const pb_wave *wave, double share);
+
 // After a pass: steps one lane's models, and finishes the trials that have converged.
 void pb_step_lane(const pb_wave *wave, int64_t lane, pb_refit_scratch *scratch);
 
@@ -101,5 +107,10 @@ pb_status pb_finish_exactly(pb_wave *wave, pb_error *error);
 
 // Runs the wave's pass on a GPU while the CPU repeats its first lane in double, and compares them.
 pb_status pb_run_checked(pb_wave *wave, pb_arena *arena, pb_error *error);
+
+// The parts of that which serve any pass. The second is the failure.
+pb_status pb_run_on_both(pb_cohort *cohort, const pb_pass *pass, const pb_pass *shadow,
+                         pb_error *error);
+pb_status pb_distrust_gpu(pb_error *error);
 
 #endif

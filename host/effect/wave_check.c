@@ -89,8 +89,8 @@ static double outcome_size(const pb_study *study) {
 }
 
 // A member with no GPU of its own still adds its rows to both.
-static pb_status run_both(pb_cohort *cohort, const pb_pass *pass, const pb_pass *shadow,
-                          pb_error *error) {
+pb_status pb_run_on_both(pb_cohort *cohort, const pb_pass *pass, const pb_pass *shadow,
+                         pb_error *error) {
   if (cohort->gpu.device)
     return pb_cohort_sweep(cohort, &(pb_sweep_plan){pass, .shadow = shadow}, error);
   PB_TRY(pb_cohort_run(cohort, pass, error));
@@ -106,14 +106,17 @@ pb_status pb_run_checked(pb_wave *wave, pb_arena *arena, pb_error *error) {
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
   shadow.jobs = &self.host;
   shadow.job_count = 1;
-  PB_TRY(run_both(&wave->analysis->cohort, &wave->pass, &shadow, error));
+  PB_TRY(pb_run_on_both(&wave->analysis->cohort, &wave->pass, &shadow, error));
 
   bool agrees = sums_agree(&self);
   for (int model = 0; model < PB_JOB_MODELS; model++) {
     if (self.host.fits[pb_stage_of(model)] && pb_lists_model(study, model))
       agrees = agrees && score_agrees(&self, model);
   }
-  if (agrees) return PB_OK;
+  return agrees ? PB_OK : pb_distrust_gpu(error);
+}
+
+pb_status pb_distrust_gpu(pb_error *error) {
   return PB_FAIL(error, PB_NO_RESOURCE,
                  "the GPU and the CPU disagree on a replicate, so the GPU's results cannot be "
                  "trusted. Run with --device cpu, and have the card and its driver checked");

@@ -13,6 +13,15 @@ static bool has_converged(const pb_case *self) {
   return true;
 }
 
+// Event times are traced at the offsets afterwards.
+static void keep_offsets(const pb_trial *trial, const pb_case *exact) {
+  for (int model = 0; model <= PB_SCORE_STAGE; model++) {
+    const pb_refit *refit = trial->refits[model];
+    for (int64_t j = 0; refit && j < refit->fit->basis->columns; j++)
+      refit->offset[j] = exact->fits[model]->coefficients[j] - refit->fit->coefficients[j];
+  }
+}
+
 // `cases` are those trials', and `jobs` and `strata` have room for them.
 static pb_status finish_trials(const pb_wave *wave, pb_pass pass, const int64_t *trials,
                                const pb_case *cases, int64_t count, pb_job *jobs, pb_strata *strata,
@@ -29,6 +38,7 @@ static pb_status finish_trials(const pb_wave *wave, pb_pass pass, const int64_t 
                     trials[i] % analysis->study_count, has_converged(&cases[i]) ? &sums : NULL,
                     wave->trials[trials[i]].cuts ? strata++ : NULL);
     pb_cate_note_refit(wave, wave->first + trials[i] / analysis->study_count, &cases[i]);
+    if (analysis->events) keep_offsets(&wave->trials[trials[i]], &cases[i]);
     wave->trials[trials[i]].state = PB_FITTED_EXACTLY;
   }
   return PB_OK;

@@ -77,13 +77,18 @@ static void close_replicate(const pb_wave *wave, int64_t replicate) {
     pb_wave_trial(wave, replicate, study)->state = PB_CLOSED;
 }
 
+static bool is_under_way(const pb_wave *wave, int64_t replicate, int64_t study) {
+  return pb_wave_trial(wave, replicate, study)->state == PB_BATCHED;
+}
+
 static void resume_replicate(const pb_wave *wave, double *line) {
   const int64_t replicate = pb_line_replicate(line);
   if (replicate < wave->first || replicate >= wave->first + wave->count) return;
   carry_replicate((cursor){line, .reads = true}, wave, replicate);
   for (int64_t i = 0; i < wave->analysis->study_count * PB_JOB_MODELS; i++) {
     pb_refit *refit = own_refit(wave, replicate, i / PB_JOB_MODELS, (int)(i % PB_JOB_MODELS));
-    if (refit) pb_refit_resume(refit);
+    if (refit && (!wave->analysis->events || is_under_way(wave, replicate, i / PB_JOB_MODELS)))
+      pb_refit_resume(refit);
   }
 }
 
@@ -120,21 +125,21 @@ static pb_status share_lines(const pb_wave *wave, pb_arena *arena, pb_error *err
 }
 
 // Returns whether an effect is undefined.
-static bool write_values(const pb_wave *wave, int64_t replicate, double *values) {
+static bool write_values(const pb_wave *wave, const double *means, double *values) {
   const pb_analysis *analysis = wave->analysis;
   bool is_undefined = false;
   for (int64_t place = 0; place < analysis->reported_count; place++) {
     const int64_t index = analysis->reported[place];
     const pb_scale scale = analysis->quantities[index].scale;
-    const double value = pb_on_own_scale(
-        scale, pb_quantity_value(analysis->quantities, index, pb_wave_means(wave, replicate)));
-    values[place] = scale == PB_DIFFERENCE && isinf(value) ? NAN : value;
+    const double value =
+        pb_on_own_scale(scale, pb_quantity_value(analysis->quantities, index, means));
+    values[place] = !pb_is_ratio(scale) && isinf(value) ? NAN : value;
     is_undefined |= place < analysis->result->effect_count && isnan(values[place]);
   }
   return is_undefined;
 }
 
-static void enter_if_finished(const pb_wave *wave, int64_t replicate) {
+void pb_enter_replicate(const pb_wave *wave, int64_t replicate, const double *means) {
   pb_failure failure = PB_FAILURES;
   int64_t passes = 0;
   bool is_exact = false;
@@ -146,7 +151,7 @@ static void enter_if_finished(const pb_wave *wave, int64_t replicate) {
     is_exact |= trial->state == PB_FITTED_EXACTLY;
   }
   double *line = pb_line(&wave->analysis->result->ledger, replicate);
-  if (write_values(wave, replicate, line + PB_LINE_VALUES) && failure == PB_FAILURES)
+  if (write_values(wave, means, line + PB_LINE_VALUES) && failure == PB_FAILURES)
     failure = PB_UNDEFINED;
   line[PB_LINE_NUMBER] = (double)(replicate + 1);
   line[PB_LINE_FAILURE] = failure == PB_FAILURES ? 0 : 1 + failure;
@@ -163,6 +168,8 @@ pb_status pb_record_wave(const pb_wave *wave, pb_error *error) {
     pb_arena_free(&arena);
     PB_TRY(status);
   }
-  for (int64_t i = 0; i < wave->count; i++) enter_if_finished(wave, wave->first + i);
+  // With event times, the means are yet to be traced.
+  for (int64_t i = 0; !wave->analysis->events && i < wave->count; i++)
+    pb_enter_replicate(wave, wave->first + i, pb_wave_means(wave, wave->first + i));
   return PB_OK;
 }

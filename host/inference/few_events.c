@@ -4,8 +4,6 @@
 
 #include "host/inference/score.h"
 
-enum { FEW_EVENTS = 5 };
-
 // How far a fit may stray past a risk of 0 or 1, and below a rate of 0. Rates have units, so their
 // slack is a number of events.
 static const double risk_slack = 1e-9;
@@ -16,7 +14,7 @@ bool pb_has_few_events(const pb_evidence *evidence) {
   if (!binary && evidence->family != PB_COUNTS) return false;
   for (int s = 0; s < evidence->side_count; s++) {
     const pb_side *side = &evidence->sides[s];
-    if (side->events < FEW_EVENTS || (binary && side->rows - side->events < FEW_EVENTS))
+    if (side->events < PB_FEW_EVENTS || (binary && side->rows - side->events < PB_FEW_EVENTS))
       return true;
   }
   return false;

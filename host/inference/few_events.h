@@ -5,6 +5,8 @@
 #include "host/inference/interval.h"
 #include "host/inference/working_scale.h"
 
+enum { PB_FEW_EVENTS = 5 };
+
 #define PB_SCORE "score"
 
 // Under 5 events on some side, or for a binary outcome under 5 non-events.

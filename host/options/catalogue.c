@@ -21,6 +21,7 @@ static const char *const orientations[] = {"rows", "columns", NULL};
 static const char *const truth_values[] = {"false", "true", NULL};
 
 static const char question[] = "The question";
+static const char times[] = "Event times";
 static const char models[] = "Models";
 static const char learners[] = "Flexible models";
 static const char scores[] = "Propensity scores";
@@ -81,6 +82,18 @@ const pb_option pb_catalogue[] = {
       "an instrument for the treatment; the estimator is then 2sls, or late"},
      FIELD(TEXT, instrument)},
 
+    {{"time", "COLUMNS", NULL, times, BOTH,
+      "when each outcome's follow-up ends; the outcome is then the event's flag, and the "
+      "estimators "
+      "are crude and ipw"},
+     FIELD(TEXT, time)},
+    {{"horizon", "TIME", NULL, times, ESTIMATE, "the time at which the arms' risks are compared"},
+     FIELD(LIMIT, horizon),
+     .most = 1000000000000000},
+    {{"competing", "COLUMNS", NULL, times, BOTH,
+      "flags of an event that rules the outcome out, or the outcome's level that does"},
+     FIELD(TEXT, competing)},
+
     {{"estimator", "LIST", "crude,ipw,gformula,aipw", models, ESTIMATE,
       "any of crude, ipw, ipw-ht, gformula, aipw, aipw-ht, ipwra and strata; with an instrument, "
       "2sls and late"},
@@ -132,6 +145,10 @@ const pb_option pb_catalogue[] = {
     {{"propensity", "COLUMN", NULL, scores, BOTH,
       "your own scores, in place of a fitted model; intervals treat them as fixed"},
      FIELD(TEXT, propensity)},
+    {{"shared-propensity", NULL, "false", scores, ESTIMATE,
+      "fit one model to all rows, for outcomes that are missing where a row is not eligible"},
+     FIELD(SWITCH, shared_propensity),
+     .choices = truth_values},
     {{"trim", "BOUND", "0", scores, ANALYSES,
       "drop rows whose score is outside [BOUND, 1 - BOUND], and refit"},
      FIELD(MARGIN, trim)},

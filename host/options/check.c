@@ -111,6 +111,37 @@ static pb_status check_combinations(const pb_options *o, pb_error *error) {
   return refuse_first(clashes, sizeof clashes / sizeof *clashes, error);
 }
 
+// ---- Event times, and outcomes with their own rows ----
+
+static pb_status check_times(const pb_options *o, pb_error *error) {
+  const int suited = pb_options_choose(o, PB_CRUDE) + pb_options_choose(o, PB_IPW);
+  const bool weighs = o->missing_outcome == PB_OUTCOME_WEIGHT;
+  const clash clashes[] = {
+      {!o->time && o->horizon > 0, "--horizon does nothing without --time COLUMN"},
+      {!o->time && o->competing, "--competing does nothing without --time COLUMN"},
+      {o->time && o->instrument, "--instrument does not suit --time; leave one of them out"},
+      {o->time && o->person_time,
+       "--person-time, which gives rates, does not suit --time, which gives curves; leave one out"},
+      {o->time && o->family != PB_BINOMIAL,
+       "with --time the outcome is the event's flag; leave --family out"},
+      {o->time && suited < o->estimator_count,
+       "event times have the estimators crude and ipw; leave the others out of --estimator"},
+      {o->time && (o->outcome_terms || o->outcome_model == PB_POOLED),
+       "event times have no outcome model; leave --outcome-terms and --outcome-model out"},
+      {o->time && weighs,
+       "--missing-outcome weight does not suit --time; give a row that is lost the time at which "
+       "it was last seen, and a flag of 0"},
+      {o->time && !(o->horizon >= 1e-100),
+       "--time needs --horizon, the positive time at which the risks are compared"},
+      {o->shared_propensity && weighs,
+       "--shared-propensity takes a missing outcome as not eligible, and --missing-outcome weight "
+       "takes it as lost; leave one out"},
+      {o->shared_propensity && o->instrument,
+       "--shared-propensity does not suit --instrument; leave it out, and pass --missing drop"},
+  };
+  return refuse_first(clashes, sizeof clashes / sizeof *clashes, error);
+}
+
 // ---- Flexible models ----
 
 #define NOT_LEARNED(option, why) \
@@ -258,6 +289,7 @@ pb_status pb_options_check_estimate(const pb_options *options, pb_error *error) 
   PB_TRY(check_roles(options, error));
   if (options->is_cate) PB_TRY(check_cate(options, error));
   PB_TRY(check_learner(options, error));
+  if (!options->is_blind) PB_TRY(check_times(options, error));
   if (!options->is_blind) PB_TRY(check_estimators(options, error));
   PB_TRY(check_combinations(options, error));
   PB_TRY(check_terms(options, error));

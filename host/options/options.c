@@ -88,6 +88,7 @@ static void resolve_blind(pb_options *options) {
   options->missing_outcome = PB_OUTCOME_DROP;
   options->replicates = options->save_weights = options->shard = 0;
   options->checkpoint = NULL;
+  options->shared_propensity = false;
   for (int64_t i = 0; i < pb_catalogue_size; i++) {
     if (!(pb_catalogue[i].info.commands & PB_COMMAND_DIAGNOSE)) options->given[i] = false;
   }
@@ -108,6 +109,12 @@ void pb_options_resolve(pb_options *options) {
     options->estimators[0] = PB_2SLS;
     options->estimator_count = 1;
   }
+  if (options->time && !pb_options_given(options, "estimator")) {
+    options->estimators[0] = PB_CRUDE;
+    options->estimators[1] = PB_IPW;
+    options->estimator_count = 2;
+  }
+  if (options->time && options->family == PB_FAMILY_AUTO) options->family = PB_BINOMIAL;
   if (options->person_time && options->family == PB_FAMILY_AUTO) options->family = PB_COUNTS;
 }
 
@@ -203,6 +210,7 @@ pb_setting pb_options_setting(const pb_options *options, int64_t index, pb_arena
     case PB_OPTION_SHARE:
     case PB_OPTION_MARGIN:
     case PB_OPTION_LIMIT:
+      if (*(const double *)field == 0 && !option->info.fallback) return text_setting(NULL);
       return (pb_setting){PB_SETTING_REAL, .real = *(const double *)field};
     case PB_OPTION_ESTIMATORS:
       return text_setting(estimator_list(options, arena));

@@ -92,7 +92,8 @@ static pb_status parse_limit(const pb_option *option, const char *text, double *
   if (*rest != '\0' || !(value >= 0 && value <= (double)option->most)) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "--%s needs a number from 0 to %" PRId64 ", such as %s, not '%.100s'",
-                   option->info.name, option->most, option->info.fallback, text);
+                   option->info.name, option->most,
+                   option->info.fallback ? option->info.fallback : "365", text);
   }
   *limit = value + 0.0;
   return PB_OK;

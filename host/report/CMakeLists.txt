@@ -13,5 +13,6 @@ paribus_part(report
     html/methods.c html/overlap.c html/record.c html/robustness.c html/rows.c
     mask/diagnosis.c mask/flow.c mask/mask.c
     cate_rows.c json_learning.c learning_words.c html/variation.c mask/learning.c
+    json_curves.c html/curves.c mask/curves.c
   USES pb_cohort pb_diagnostics pb_system pb_table deps::jansson HDF5::HDF5)
 target_include_directories(pb_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -45,6 +45,10 @@ pb_assumptions pb_result_assumptions(const pb_result *result) {
                    ? "outcomes censored at random, given the instrument and covariates"
                    : "outcomes censored at random, given treatment and covariates");
   }
+  if (result->curve_length > 0)
+    add(&list, "censoring independent of the event and of the covariates, within each arm");
+  if (options->shared_propensity && pb_options_need_propensity(options))
+    add(&list, "scores that also hold among each outcome's eligible rows");
   if (options->missing == PB_MISSING_INDICATOR) {
     add(&list,
         "a covariate confounds only where it was recorded: an indicator cannot adjust for the "

@@ -50,6 +50,12 @@ const char *pb_contrast_words(const pb_page *page) {
                    levels, result->arm_levels[PB_CONTROL]);
 }
 
+const char *pb_horizon_words(const pb_page *page) {
+  const pb_result *result = page->result;
+  return pb_or_empty(
+      PB_CLAUSE(page, result->curve_length > 0, " by time %.10g", result->options.horizon));
+}
+
 static void write_question(const pb_page *page) {
   const pb_result *result = page->result;
   const pb_options *options = &result->options;
@@ -58,9 +64,10 @@ static void write_question(const pb_page *page) {
   if (options->is_blind) {
     PB_PARAGRAPH(page, "Design     ", "for the %s with no outcome read", pb_contrast_words(page));
   } else {
-    PB_PARAGRAPH(page, "Question   ", "%s on %s", pb_contrast_words(page),
+    PB_PARAGRAPH(page, "Question   ", "%s on %s%s", pb_contrast_words(page),
                  outcomes == 1 ? result->outcomes[0].outcome.name
-                               : pb_phrase_noun(page->arena, outcomes, "outcome"));
+                               : pb_phrase_noun(page->arena, outcomes, "outcome"),
+                 pb_horizon_words(page));
   }
   if (options->by) {
     PB_PARAGRAPH(page, "Subgroups  ", "%s of %s, each with its own models",
@@ -108,6 +115,8 @@ static void write_scores(const pb_page *page) {
   const double clip = options->clip;
   const bool several = page->result->arm_count > 2;
   const char *clauses[] = {
+      PB_CLAUSE(page, options->shared_propensity,
+                "shared by all rows, whichever outcomes they have"),
       PB_CLAUSE(page, options->link == PB_PROBIT, "from a probit model"),
       PB_CLAUSE(page, trim > 0 && !several, "rows outside %g to %g are trimmed", trim, 1 - trim),
       PB_CLAUSE(page, trim > 0 && several, "rows with any under %g are trimmed", trim),

@@ -159,6 +159,7 @@ static json_t *outcome(const pb_result *result, const pb_outcome_report *report)
   json_t *object =
       OBJECT({"name", string(report->outcome.name)}, {"family", string(family)},
              {"event", string(report->outcome.event)}, {"subgroup", string(report->subgroup)},
+             {"time", string(report->time)}, {"competing", string(report->competing)},
              {"negative_control", json_boolean(report->outcome.is_control)},
              {"clusters", report->clusters > 0 ? integer(report->clusters) : json_null()},
              {"treated", two_arms ? arm(result, report, PB_TREATED) : json_null()},
@@ -227,7 +228,7 @@ static json_t *document(const pb_result *result, pb_arena *arena) {
       {"subgroup_differences", estimates(result->differences, result->difference_count)},
       {"notes", notes}, {"assumptions", assumptions}, {"bootstrap", bootstrap(&result->bootstrap)},
       {"outcomes", outcomes(result)});
-  answer = pb_with_diagnostics(answer, result);
+  answer = pb_with_diagnostics(pb_with_curves(answer, result), result);
   answer = pb_with_systematic_errors(answer, result);
   answer = pb_with_learning(answer, result);
   answer = with(answer, "spec", pb_spec_of(&result->options, result->data));

@@ -142,7 +142,7 @@ static json_t *diagnosis(const pb_result *result, const pb_diagnosis *found) {
     if (arm == PB_CONTROL) continue;
     comparisons = appended(comparisons, comparison(result, &found->comparisons[arm - 1], arm));
   }
-  const pb_outcome_report *report = &result->outcomes[found->report];
+  const pb_outcome_report *report = pb_diagnosed(result, found);
   return OBJECT(
       {"outcome", string(report->outcome.name)}, {"subgroup", string(report->subgroup)},
       {"verdict", verdict(result, found->verdict)}, {"weights", weights},

@@ -66,4 +66,7 @@ json_t *pb_with_systematic_errors(json_t *object, const pb_result *result);
 // json_learning.c, likewise.
 json_t *pb_with_learning(json_t *object, const pb_result *result);
 
+// json_curves.c
+json_t *pb_with_curves(json_t *object, const pb_result *result);
+
 #endif

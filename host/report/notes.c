@@ -202,6 +202,16 @@ static void note_method(notebook *book) {
          "The scores define this population, so they must be right: a good outcome model "
          "does not make up for them.");
   }
+  if (options->shared_propensity) {
+    note(book,
+         "One propensity model serves every outcome, and it, balance and overlap use all the rows. "
+         "Each outcome's estimates and counts use only the rows that have it.");
+  }
+  if (options->competing && !options->is_blind) {
+    note(book,
+         "With competing events the risks are cumulative incidences, the hazard ratio is "
+         "cause-specific, and the restricted mean (RMST) is the time free of both events.");
+  }
   if (options->propensity && !options->is_blind) {
     note(book,
          "The errors and intervals treat the given scores as fixed, and so leave out the "

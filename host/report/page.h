@@ -70,6 +70,9 @@ const char *pb_limit_words(const pb_page *page, const pb_effect *effect, double 
 // "average effect (ATE) of drug = A, against B,"
 const char *pb_contrast_words(const pb_page *page);
 
+// " by time 365", or nothing without event times.
+const char *pb_horizon_words(const pb_page *page);
+
 // The parts of the text, in its order.
 void pb_write_heading(const pb_page *page);
 void pb_write_effects(const pb_page *page, pb_effect_run run, pb_family family);

@@ -6,6 +6,7 @@
 #include "host/design/design.h"
 #include "host/diagnostics/findings.h"
 #include "host/inference/interval.h"
+#include "host/report/curves.h"
 #include "host/saved/ledger.h"
 
 // Changes whenever a reader of the JSON or HDF5 result could be misled.
@@ -98,6 +99,11 @@ typedef struct pb_outcome_report {
   int64_t first_effect, effect_count;
   int64_t diagnosis;
   pb_appraisal appraisal;
+
+  // With event times; else NULL.
+  const char *time;
+  const char *competing;   // as in pb_timeline
+  pb_curve_point *curves;  // [arms][the result's curve_length]
 } pb_outcome_report;
 
 typedef enum pb_failure {
@@ -153,6 +159,10 @@ struct pb_result {
 
   int64_t outcome_count;
   pb_outcome_report *outcomes;  // by outcome, then subgroup
+  // With --shared-propensity, [subgroups]: all the rows of each, which are the ones diagnosed.
+  pb_outcome_report *wholes;
+  int64_t curve_length;       // 0 without event times
+  int64_t curve_value_count;  // at the end of each line of the ledger
   int64_t effect_count;
   pb_effect *effects;  // by outcome, subgroup, estimator, treated arm and scale
   double *replicates;  // [bootstrap.replicates][effect_count]
@@ -181,6 +191,12 @@ struct pb_result {
   struct pb_learning *learning;        // [outcome_count], with a flexible learner; else NULL
   struct pb_individuals *individuals;  // from cate; else NULL
 };
+
+// The rows that a diagnosis concerns.
+static inline pb_outcome_report *pb_diagnosed(const pb_result *result,
+                                              const pb_diagnosis *diagnosis) {
+  return &(result->wholes ? result->wholes : result->outcomes)[diagnosis->report];
+}
 
 // The counts of one outcome over its subgroups, in one arm or with PB_EVERY_ARM in all.
 typedef struct pb_flow {

@@ -20,6 +20,10 @@ static void write_title(const pb_page *page, const pb_outcome_report *report) {
                 ? PB_PHRASE(arena, "%s per unit of %s", title, options->person_time)
                 : PB_PHRASE(arena, "%s per row", title);
   }
+  if (report->time)
+    title = PB_PHRASE(arena, "%s by %s = %.10g", title, report->time, options->horizon);
+  if (report->competing)
+    title = PB_PHRASE(arena, "%s, with %s competing", title, report->competing);
   if (report->subgroup) {
     title = PB_PHRASE(arena, "%s, where %s = %s", title, options->by, report->subgroup);
   }

@@ -229,6 +229,11 @@ static void carry_sensitivity(node *at, const char *key, void *item) {
   ITEMS(means, carry_range), REAL(tipping_gamma);
 }
 
+static void carry_point(node *at, const char *key, void *item) {
+  STRUCT(pb_curve_point);
+  REAL(time), ITEMS(risk, carry_real), WHOLE(at_risk), ITEMS(exits, carry_count);
+}
+
 static void carry_outcome(node *at, const char *key, void *item) {
   STRUCT(pb_outcome_report);
   TEXT(outcome.name), WHOLE(outcome.family), TEXT(outcome.event), WHOLE(outcome.row_group);
@@ -240,6 +245,9 @@ static void carry_outcome(node *at, const char *key, void *item) {
     WHOLE(outcome.is_control);
   if (self->appraisal.sensitivity || json_object_get(fields.json, "appraisal.sensitivity"))
     ARRAY(appraisal.sensitivity, at->all->result->arm_count, carry_sensitivity);
+  if (!self->curves && !json_object_get(fields.json, "curves")) return;
+  TEXT(time), TEXT(competing);
+  ARRAY(curves, at->all->result->arm_count * at->all->result->curve_length, carry_point);
 }
 
 // ---- Effects, before their intervals ----
@@ -277,7 +285,11 @@ static void carry_result(node fields) {
   WHOLE(covariate_count), ARRAY(covariates, self->covariate_count, carry_covariate);
   WHOLE(diagnosis_count), ARRAY(diagnoses, self->diagnosis_count, carry_diagnosis);
   WHOLE(frequency_count);
+  if (self->curve_length > 0 || json_object_get(fields.json, "curve_length"))
+    WHOLE(curve_length), WHOLE(curve_value_count);
   WHOLE(outcome_count), ARRAY(outcomes, self->outcome_count, carry_outcome);
+  if (self->wholes || json_object_get(fields.json, "wholes"))
+    ARRAY(wholes, self->diagnosis_count, carry_outcome);
   WHOLE(effect_count), WHOLE(difference_count);
   ARRAY(dossiers, self->effect_count + self->difference_count, carry_dossier);
   TEXT(device), TEXT(device_name), WHOLE(threads), WHOLE(memory), WHOLE(streamed);

@@ -30,8 +30,9 @@ static pb_status begin(pb_gathering *self, const char *path, const pb_parcel *pa
   result->options = pb_options_copy(self->options, arena);
   result->options.shard = result->options.shard_count = 0;
   result->options.given[pb_catalogue_find("shard")] = false;
-  result->ledger = pb_ledger_new(self->options->replicates,
-                                 result->effect_count + result->difference_count, NULL, arena);
+  result->ledger = pb_ledger_new(
+      self->options->replicates,
+      result->effect_count + result->difference_count + result->curve_value_count, NULL, arena);
   self->first_path = path;
   self->identity = pb_arena_print(arena, "%s", pb_parcel_text(parcel, "input"));
   self->paths = PB_NEW(arena, const char *, self->options->shard_count);

@@ -106,6 +106,15 @@ class Result(Findings):
         """With `negative_controls`: the bias of each estimator, scale, arm and subgroup."""
         return list(copy.deepcopy(self._document["systematic_error"]))
 
+    @property
+    def curves(self) -> list[Record]:
+        """With `time`: one dict for each point of each arm's curve, with `time` and `risk`."""
+        return [
+            {key: value[k] if isinstance(value, list) else value for key, value in curve.items()}
+            for curve in self._document["curves"]
+            for k in range(len(curve["time"]))
+        ]
+
     @cached_property
     def replicates(self) -> NDArray[np.float64]:
         """[replicates][estimates], with NaN where one failed."""

@@ -173,8 +173,8 @@ void pb_html_answer(const pb_page *page) {
               "outcome.",
               pb_contrast_words(page));
   } else {
-    pb_markup(page, "<p class=\"answer\">The %s on %s", pb_contrast_words(page),
-              outcomes_words(page));
+    pb_markup(page, "<p class=\"answer\">The %s on %s%s", pb_contrast_words(page),
+              outcomes_words(page), pb_horizon_words(page));
     (result->outcome_count == 1 && result->arm_count <= 2 ? write_one_answer
                                                           : write_many_answers)(page);
   }

@@ -9,12 +9,19 @@ static const struct {
   const char *name;
   void (*write)(const pb_page *page);
 } slots[] = {
-    {"{{variation}}", pb_html_variation}, {"{{title}}", pb_html_title},
-    {"{{answer}}", pb_html_answer},       {"{{effects}}", pb_html_effects},
-    {"{{rows}}", pb_html_rows},           {"{{balance}}", pb_html_balance},
-    {"{{overlap}}", pb_html_overlap},     {"{{robustness}}", pb_html_robustness},
-    {"{{methods}}", pb_html_methods},     {"{{notes}}", pb_html_notes},
-    {"{{record}}", pb_html_record},       {"{{controls}}", pb_html_controls},
+    {"{{variation}}", pb_html_variation},
+    {"{{title}}", pb_html_title},
+    {"{{answer}}", pb_html_answer},
+    {"{{effects}}", pb_html_effects},
+    {"{{rows}}", pb_html_rows},
+    {"{{curves}}", pb_html_curves},
+    {"{{balance}}", pb_html_balance},
+    {"{{overlap}}", pb_html_overlap},
+    {"{{robustness}}", pb_html_robustness},
+    {"{{methods}}", pb_html_methods},
+    {"{{notes}}", pb_html_notes},
+    {"{{record}}", pb_html_record},
+    {"{{controls}}", pb_html_controls},
 };
 
 // Returns how much of the template it took.

@@ -49,6 +49,7 @@ void pb_html_answer(const pb_page *page);
 void pb_html_effects(const pb_page *page);
 void pb_html_controls(const pb_page *page);
 void pb_html_variation(const pb_page *page);
+void pb_html_curves(const pb_page *page);
 void pb_html_rows(const pb_page *page);
 void pb_html_balance(const pb_page *page);
 void pb_html_overlap(const pb_page *page);

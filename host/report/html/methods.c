@@ -76,6 +76,8 @@ static const char *scores(const pb_page *page) {
           page, options->trim > 0, "Rows with a probability under %g of any arm were trimmed%s.",
           options->trim,
           options->propensity || pb_is_learned(options) ? "" : ", and the model was refitted"),
+      PB_CLAUSE(page, options->shared_propensity,
+                "All rows shared these scores, and each outcome used its own eligible rows."),
       PB_CLAUSE(page, options->clip > 0, "Scores were clipped to between %g and %g.", options->clip,
                 1 - options->clip),
   };
@@ -148,6 +150,18 @@ static const char *estimators(const pb_page *page) {
                    series(page, chosen, options->estimator_count));
 }
 
+static const char *event_times(const pb_page *page) {
+  const pb_options *options = &page->result->options;
+  return PB_CLAUSE(
+      page, page->result->curve_length > 0,
+      "Risks and restricted mean survival times%s came from weighted %s curves, and marginal "
+      "%shazard "
+      "ratios from Cox models with Breslow's ties. Censoring was assumed independent of the event "
+      "and the covariates within each arm.",
+      pb_horizon_words(page), options->competing ? "Aalen–Johansen" : "Kaplan–Meier",
+      options->competing ? "cause-specific " : "");
+}
+
 static bool uses_interval(const pb_result *result, const char *method) {
   for (int64_t i = 0; i < result->effect_count; i++) {
     if (pb_same_text(result->effects[i].interval, method)) return true;
@@ -203,7 +217,9 @@ static const char *diagnostics(const pb_page *page) {
                 options->max_smd, 100 * options->min_equipoise),
       PB_CLAUSE(page, has_e_values,
                 "Sensitivity to unmeasured confounding was assessed by E-values%s.",
-                pb_options_need_propensity(options) ? " and the marginal sensitivity model" : ""),
+                pb_options_need_propensity(options) && !options->time
+                    ? " and the marginal sensitivity model"
+                    : ""),
   };
   return pb_join_clauses(page, sentences, 2, " ");
 }
@@ -215,6 +231,7 @@ void pb_html_methods(const pb_page *page) {
                              outcome_models(page),
                              pb_penalty_sentences(page),
                              estimators(page),
+                             event_times(page),
                              intervals(page),
                              diagnostics(page)};
   pb_markup(page, "<p>%s Analyses used Paribus %s.</p>\n",

@@ -107,7 +107,7 @@ static void write_view(const pb_page *page, const pb_view *view) {
 // ---- Weights ----
 
 static void write_arm(const pb_page *page, const pb_diagnosis *diagnosis, int arm, bool is_inner) {
-  const pb_arm_report *report = &page->result->outcomes[diagnosis->report].arms[arm];
+  const pb_arm_report *report = &pb_diagnosed(page->result, diagnosis)->arms[arm];
   const pb_weight_spread *spread = &diagnosis->weights[arm];
   pb_markup(page,
             "<tr><th class=\"%s\">%s</th><td>%s</td><td>%s</td><td>%s</td><td>%s</td><td>%s</td>",

@@ -59,7 +59,7 @@ static void write_steps(const pb_page *page) {
   const pb_attrition *lost = &result->attrition;
   const int64_t groups = pb_result_subgroup_count(result);
   const int64_t outcomes = result->outcome_count / groups;
-  const bool several = outcomes > 1 || result->systematic_error_count > 0;
+  const bool several = outcomes > 1 || result->systematic_error_count > 0 || result->wholes;
   pb_markup(page, "<figure><table><caption><b>Rows excluded at each step.</b>");
   if (result->options.frequency)
     pb_markup(page, " From the rows used on, a row counts as its %s.", result->options.frequency);
@@ -110,6 +110,8 @@ static void write_missing(const pb_page *page) {
 
 static void write_events(const pb_page *page) {
   const pb_result *result = page->result;
+  const char *rows =
+      result->options.time ? "the rows analysed, up to the horizon" : "the rows analysed";
   bool is_open = false;
   for (int64_t k = 0; k < result->outcome_count; k++) {
     const pb_outcome_report *report = &result->outcomes[k];
@@ -118,7 +120,7 @@ static void write_events(const pb_page *page) {
       pb_markup(page,
                 "<figure><table><caption><b>Events in "
                 "%s.</b></caption><thead><tr><th>Outcome</th>",
-                result->options.person_time ? "person-time" : "the rows analysed");
+                result->options.person_time ? "person-time" : rows);
       for (int place = 0; place < result->arm_count; place++)
         pb_markup(page, "<th>%s</th>", pb_arm_words(page, pb_arm_in_place(result, place)));
       pb_markup(page, "</tr></thead><tbody>\n");

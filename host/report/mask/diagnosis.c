@@ -139,6 +139,8 @@ static void mask_tail(const subject *self, const pb_histogram *histogram, int64_
 
 static void mask_tails(const subject *self, int arm, const pb_histogram *histogram) {
   const pb_result *shown = self->mask->shown;
+  mask_tail(self, histogram, &self->report->arms[arm].rows_clipped);
+  mask_tail(self, histogram, &self->report->arms[arm].rows_without_counterpart);
   for (int64_t k = self->whole->report; k < shown->outcome_count; k += self->mask->subgroups) {
     if (shown->outcomes[k].diagnosis != self->report->diagnosis) continue;
     mask_tail(self, histogram, &shown->outcomes[k].arms[arm].rows_clipped);
@@ -185,7 +187,7 @@ void pb_mask_diagnosis(const pb_mask *mask, int64_t index) {
   const int arms = mask->whole->arm_count;
   pb_diagnosis *shown = &mask->shown->diagnoses[index];
   const subject self = {mask, arms, &mask->whole->diagnoses[index], shown,
-                        &mask->shown->outcomes[shown->report]};
+                        pb_diagnosed(mask->shown, shown)};
   shown->states = PB_COPY(mask->arena, pb_covariate_state, shown->states, count);
   shown->summaries = PB_COPY(mask->arena, pb_arm_summary, shown->summaries, count * arms);
   shown->comparisons = PB_COPY(mask->arena, pb_comparison, shown->comparisons, arms - 1);

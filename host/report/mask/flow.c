@@ -57,6 +57,13 @@ void pb_mask_flow(const pb_mask *mask) {
     hides_read |= is_partial || pb_is_small(mask, whole->rows_read - rows);
     hides_used |= is_partial || pb_is_small(mask, whole->rows_used - rows);
   }
+  if (whole->wholes) {
+    int64_t rows = 0;
+    for (int64_t i = 0; i < mask->subgroups * whole->arm_count; i++)
+      rows += pb_max(0, shown->wholes[i / whole->arm_count].arms[i % whole->arm_count].rows);
+    hides_read |= pb_is_small(mask, whole->rows_read - rows);
+    hides_used |= pb_is_small(mask, whole->rows_used - rows);
+  }
   for (int64_t k = 0; k < outcome_count(mask); k++) {
     if (hides_used || has_small_loss(mask, k)) hide_losses(mask, k);
   }
@@ -83,6 +90,14 @@ static bool is_telling(const pb_mask *mask, int arm, int64_t count) {
                            lost->incomplete + lost->unanswered, read - whole->rows_used};
   for (int k = 0; is_total && count > 0 && k < 5; k++) {
     if (pb_is_small(mask, steps[k] - count)) return true;
+  }
+  if (whole->wholes) {
+    int64_t gone = read;
+    for (int64_t i = 0; i < mask->subgroups * whole->arm_count; i++) {
+      if (is_total || i % whole->arm_count == arm)
+        gone -= whole->wholes[i / whole->arm_count].arms[i % whole->arm_count].rows;
+    }
+    if (pb_is_small(mask, gone - count)) return true;
   }
   for (int64_t k = 0; k < outcome_count(mask); k++) {
     const pb_flow flow = pb_result_flow(whole, k, arm);

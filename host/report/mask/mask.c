@@ -12,9 +12,13 @@ static bool has_small_arm(const pb_mask *mask, const pb_outcome_report *report) 
   return false;
 }
 
-// Whether its rows are those of an earlier outcome, give or take a few.
+// Whether its rows are all those of a shared model, or an earlier outcome's, give or take a few.
 static bool nearly_repeats(const pb_mask *mask, int64_t index) {
   const pb_outcome_report *reports = mask->shown->outcomes;
+  for (int arm = 0; mask->whole->wholes && arm < mask->whole->arm_count; arm++) {
+    const int64_t all = mask->whole->wholes[index % mask->subgroups].arms[arm].rows;
+    if (pb_is_small(mask, all - reports[index].arms[arm].rows)) return true;
+  }
   for (int64_t k = index % mask->subgroups; k < index; k += mask->subgroups) {
     for (int arm = 0; !pb_hides_sizes(&reports[k]) && arm < mask->whole->arm_count; arm++) {
       if (pb_is_small(mask, reports[k].arms[arm].rows - reports[index].arms[arm].rows)) return true;
@@ -28,9 +32,7 @@ static bool has_few_events(const pb_mask *mask, pb_family family, const pb_arm_r
          (family == PB_BINOMIAL && pb_is_small(mask, arm->rows - arm->events));
 }
 
-static void mask_arms(const pb_mask *mask, int64_t index) {
-  pb_outcome_report *report = &mask->shown->outcomes[index];
-  const bool hides_sizes = has_small_arm(mask, report) || nearly_repeats(mask, index);
+static void mask_counts(const pb_mask *mask, pb_outcome_report *report, bool hides_sizes) {
   for (pb_arm_report *arm = report->arms; arm < report->arms + mask->whole->arm_count; arm++) {
     const int64_t scored = arm->rows + arm->rows_censored;
     int64_t *const tails[] = {&arm->rows_clipped, &arm->rows_without_counterpart};
@@ -47,6 +49,16 @@ static void mask_arms(const pb_mask *mask, int64_t index) {
     if (!hides_sizes) continue;
     arm->rows = PB_HIDDEN;
     arm->person_time = arm->effective_rows = NAN;
+  }
+}
+
+// Under a shared model the tails are counted in all the rows too, and the two may be close.
+static void mask_arms(const pb_mask *mask, int64_t index) {
+  pb_outcome_report *report = &mask->shown->outcomes[index];
+  mask_counts(mask, report, has_small_arm(mask, report) || nearly_repeats(mask, index));
+  for (int arm = 0; mask->whole->wholes && arm < mask->whole->arm_count; arm++) {
+    pb_hide_count(&report->arms[arm].rows_clipped);
+    pb_hide_count(&report->arms[arm].rows_without_counterpart);
   }
 }
 
@@ -114,6 +126,11 @@ static void mask_effects(const pb_mask *mask, int64_t index) {
   for (int64_t i = report->first_effect; i < report->first_effect + report->effect_count; i++) {
     if (mask_effect(mask, index, index, &mask->shown->effects[i])) hide_replicates(mask, i);
   }
+  if (report->curves) {
+    const bool by_weighting[] = {withholds(mask, index, pb_estimator_names[PB_CRUDE]),
+                                 withholds(mask, index, NULL)};
+    pb_mask_curves(mask, report, by_weighting);
+  }
   if (withholds(mask, index, NULL)) {
     *appraisal = (pb_appraisal){0};
     report->first_stage_count = 0;
@@ -170,6 +187,10 @@ const pb_result *pb_shown_result(const pb_result *result, bool always_masks, pb_
   shown->effects = PB_COPY(arena, pb_effect, result->effects, result->effect_count);
   shown->differences = PB_COPY(arena, pb_effect, result->differences, result->difference_count);
   const pb_mask mask = {result, shown, pb_result_subgroup_count(result), arena};
+  if (result->wholes)
+    shown->wholes = PB_COPY(arena, pb_outcome_report, result->wholes, mask.subgroups);
+  for (int64_t k = 0; shown->wholes && k < mask.subgroups; k++)
+    mask_counts(&mask, &shown->wholes[k], has_small_arm(&mask, &shown->wholes[k]));
   for (int64_t k = 0; !arena->failed && k < result->outcome_count; k++) {
     mask_arms(&mask, k);
     mask_models(&mask, &shown->outcomes[k]);

@@ -36,6 +36,9 @@ static inline bool pb_hides_sizes(const pb_outcome_report *report) {
   return report->arms[PB_CONTROL].rows == PB_HIDDEN;
 }
 
+// `withholds` is by weighting. Check the arena afterwards.
+void pb_mask_curves(const pb_mask *mask, pb_outcome_report *report, const bool *withholds);
+
 // In this order, once the arms' sizes are masked. Check the arena after each.
 void pb_mask_flow(const pb_mask *mask);
 void pb_mask_diagnosis(const pb_mask *mask, int64_t index);
