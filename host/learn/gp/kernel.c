@@ -50,7 +50,8 @@ static void lay_out_settings(pb_gp_kernel *kernel) {
   kernel->height_at = add_settings(kernel, kernel->parts, log(0.5), 1);
   kernel->gap_at = add_settings(kernel, 1, log(0.4), 0.7);
   kernel->noise_at = add_settings(kernel, 2, log(0.6), 1);
-  kernel->noise_slope_at = add_settings(kernel, kernel->columns, 0, 0.3 / sqrt(kernel->columns + 1));
+  kernel->noise_slope_at =
+      add_settings(kernel, kernel->columns, 0, 0.3 / sqrt(kernel->columns + 1));
   kernel->direction_at = add_settings(kernel, kernel->columns, 0, 1 / sqrt(kernel->columns + 1));
 }
 
@@ -122,10 +123,13 @@ double pb_gp_log_prior(const pb_gp_kernel *kernel, double *gradient) {
     gradient[j] = -departure / kernel->spreads[j];
   }
   for (int part = 0; part < kernel->parts; part++) {
+    const double *scales = kernel->scales[part], reach = scales[kernel->columns];
     for (int64_t j = 0; j < kernel->columns; j++) {
-      const double cost = kernel->scales[part][j] * kernel->scales[part][j];
-      sum -= cost;
-      add_to_group(gradient + kernel->scale_at[part], j, -2 * cost);
+      const double along = reach * kernel->settings[kernel->direction_at + j];
+      sum -= scales[j] * scales[j] + along * along;
+      add_to_group(gradient + kernel->scale_at[part], j, -2 * scales[j] * scales[j]);
+      gradient[kernel->reach_at + part] -= 2 * along * along;
+      gradient[kernel->direction_at + j] -= 2 * along * reach;
     }
   }
   return sum;
