@@ -92,9 +92,11 @@ pb_status pb_cate_predict_flexible(const pb_analysis *analysis, const pb_cate_ba
   double *effects = PB_NEW(scratch, double, batch->count);
   if (scratch->failed) return PB_OUT_OF_MEMORY(error);
   const bool together = pb_learns_together(analysis->options);
+  // A posterior takes the rows to be independent, so clusters would make it too narrow.
+  const bool has_intervals = learner->has_posterior && !analysis->options->cluster;
   const pb_predictions wanted = {{batch->means[0], batch->means[1]},
                                  together ? batch->scores : NULL,
-                                 learner->has_posterior ? batch->errors : NULL};
+                                 has_intervals ? batch->errors : NULL};
   PB_TRY(learner->predict(&cate->outcome_model, for_outcome, wanted, error));
   for (int64_t i = 0; i < batch->count; i++) batch->errors[i] = sqrt(batch->errors[i]);
   if (!together) {
