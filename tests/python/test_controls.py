@@ -197,3 +197,26 @@ def test_merged_shards_are_calibrated(tmp_path):
     assert str(merged) == str(whole)
     with h5py.File(tmp_path / "all.h5") as file:
         assert json.loads(file["json"][()])["systematic_error"] == whole.systematic_error != []
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_event_times_are_judged_on_the_hazard_ratio(shared):
+    data, random = make(controls=8), np.random.default_rng(5)
+    bias = 0.4 + np.append(np.log(1.5), np.linspace(-0.2, 0.2, 8))
+    times = np.ceil(random.exponential(1500 / np.exp(np.outer(data["t"], bias))))
+    events, times = (times <= 400).astype(float), np.minimum(times, 400)
+    events[:200, 3] = np.nan
+    data |= {"y": events[:, 0], "N": events[:, 1:], "days": times[:, 0], "D": times[:, 1:]}
+    settings = {"horizon": 365, "replicates": 100, "shared_propensity": shared}
+    result = run(data, time="days,D", **settings)
+    outcome, *controls = pick(result.estimates, estimator="ipw", scale="hazard-ratio")
+    values = np.log([each["estimate"] for each in controls])
+    errors = np.log([each["upper"] / each["lower"] for each in controls]) / (2 * Z)
+    assert_calibrated(outcome, values, errors)
+    assert outcome["lower_calibrated"] < 1.5 < min(outcome["upper_calibrated"], outcome["lower"])
+    judged = [(f["estimator"], f["scale"]) for f in result.systematic_error if f["passes"] is False]
+    assert judged == [("ipw", "hazard-ratio")]
+    assert {each["scale"] for each in result.systematic_error} == {"ratio", "hazard-ratio"}
+    assert result.to_html().count("Estimated effect on") == 1
+    listed = run(data, outcome="N,y", time="D,days", **settings)
+    assert str(listed) == str(result)
