@@ -8,7 +8,7 @@ endif()
 # The headers of GoogleTest and the standard library cost more than the tests, so a program's files
 # are compiled and linted together. Their local names must therefore differ.
 function(paribus_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 endfunction()
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 

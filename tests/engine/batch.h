@@ -10,7 +10,7 @@
 
 #include "tests/engine/studies.h"
 
-inline std::string Json(const Outcome &run) {
+inline std::string JsonText(const Outcome &run) {
   char *text = nullptr;
   pb_error error = {""};
   if (!run.result || pb_result_json(run.result.get(), &text, &error) != PB_OK)
@@ -44,8 +44,8 @@ inline void Flatten(json_t *value, const std::string &path, std::map<std::string
 
 inline void ExpectSameFindings(const Outcome &run, const Outcome &plain) {
   using Document = std::unique_ptr<json_t, void (*)(json_t *)>;
-  const Document documents[] = {{json_loads(Json(run).c_str(), 0, nullptr), json_decref},
-                                {json_loads(Json(plain).c_str(), 0, nullptr), json_decref}};
+  const Document documents[] = {{json_loads(JsonText(run).c_str(), 0, nullptr), json_decref},
+                                {json_loads(JsonText(plain).c_str(), 0, nullptr), json_decref}};
   std::map<std::string, json_t *> found, expected;
   Flatten(documents[0].get(), "", found);
   Flatten(documents[1].get(), "", expected);

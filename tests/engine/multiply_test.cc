@@ -6,7 +6,7 @@
 
 namespace {
 
-struct Case {
+struct ProductCase {
   int64_t rows, columns, depth;
   pb_finish finish = PB_AS_IT_IS;
   bool is_upper = false;
@@ -47,7 +47,7 @@ class Multiply : public testing::TestWithParam<Target> {
 
   // The bits of `form` transpose each factor, add to `out`, and use twins.
   template <typename Real>
-  void Check(Case c, int form) {
+  void Check(ProductCase c, int form) {
     const bool left_t = form & 1, right_t = form & 2, adds = form & 4, twins = form & 8;
     const int64_t left_stride = (left_t ? c.rows : c.depth) + 1;
     const int64_t right_stride = (right_t ? c.depth : c.columns) + 2;
@@ -102,7 +102,8 @@ class Multiply : public testing::TestWithParam<Target> {
 
 TEST_P(Multiply, GivesThePlainSums) {
   for (int form = 0; form < 16; form++) {
-    for (const Case c : {Case{1, 1, 1}, Case{13, 67, 131}, Case{259, 3, 5}, Case{7, 270, 4}}) {
+    for (const ProductCase c : {ProductCase{1, 1, 1}, ProductCase{13, 67, 131},
+                                ProductCase{259, 3, 5}, ProductCase{7, 270, 4}}) {
       Check<float>(c, form);
       Check<double>(c, form);
     }
