@@ -1,45 +1,80 @@
 #include "host/learn/network/inputs.h"
 
-#include <math.h>
+#include <stdlib.h>
 
 #include "kernels/base/clones.h"
 #include "kernels/math/portable.h"
 
-// A parabola near the mean, but straight in the tails, so that an outlier does not run away.
-PB_INLINE float bend(float x) {
-  return 2 * sqrtf(2 + x * x);
+enum { SAMPLE = 2048 };  // rows that give the scales and centres
+
+// Unchanged up to 8, and then smoothly towards 16.
+PB_INLINE float draw_in(float z) {
+  const float size = fabsf(z);
+  const float far = copysignf(16 - 64 / (size > 8 ? size : 8), z);
+  return size > 8 ? far : z;
+}
+
+// A parabola near the median, but straight in the tails.
+PB_INLINE float bend(float z) {
+  return 2 * sqrtf(2 + z * z);
+}
+
+static int compare_floats(const void *left, const void *right) {
+  const float a = *(const float *)left;
+  const float b = *(const float *)right;
+  return (a > b) - (a < b);
+}
+
+static void choose_column(pb_examples examples, int64_t column, pb_network_inputs *inputs) {
+  const int64_t count = pb_min(examples.rows, SAMPLE);
+  float values[SAMPLE];
+  bool is_flag = true;
+  for (int64_t i = 0; i < count; i++) {
+    values[i] = examples.x[i * examples.rows / count * examples.columns + column];
+    is_flag &= values[i] == 0 || values[i] == 1;
+  }
+  inputs->factors[column] = 1;
+  if (!is_flag) {
+    qsort(values, count, sizeof *values, compare_floats);
+    // The middle 98% of a normal variable spans 4.65 standard deviations.
+    const int64_t tail = pb_divide_up(count, 100);
+    const float span = values[count - 1 - tail] - values[tail];
+    inputs->medians[column] = values[count / 2];
+    if (span > 1e-20F) inputs->factors[column] = 4.65F / span;
+  }
+  double sums[2] = {0};
+  for (int64_t i = 0; i < count; i++) {
+    const float z = draw_in((values[i] - inputs->medians[column]) * inputs->factors[column]);
+    sums[0] += z;
+    sums[1] += bend(z);
+  }
+  inputs->centres[column] = (float)(sums[0] / (double)count);
+  if (is_flag) return;
+  inputs->bent[inputs->count - inputs->columns] = (int32_t)column;
+  inputs->centres[inputs->count++] = (float)(sums[1] / (double)count);
 }
 
 bool pb_choose_inputs(pb_examples examples, pb_arena *arena, pb_network_inputs *inputs) {
   const int64_t columns = examples.columns;
-  *inputs = (pb_network_inputs){columns, columns, PB_NEW(arena, int32_t, columns),
-                                PB_NEW(arena, float, 2 * columns)};
-  double *sums = PB_NEW(arena, double, 2 * columns);
-  bool *is_measured = PB_NEW(arena, bool, columns);
-  if (arena->failed) return false;
-  for (const float *x = examples.x; x < examples.x + examples.rows * columns; x += columns) {
-    for (int64_t j = 0; j < columns; j++) {
-      sums[j] += x[j];
-      sums[columns + j] += bend(x[j]);
-      is_measured[j] |= x[j] * x[j] != x[j];
-    }
-  }
-  for (int64_t j = 0; j < columns; j++) {
-    inputs->centres[j] = (float)(sums[j] / (double)examples.rows);
-    if (!is_measured[j]) continue;
-    inputs->bent[inputs->count - columns] = (int32_t)j;
-    inputs->centres[inputs->count++] = (float)(sums[columns + j] / (double)examples.rows);
-  }
-  return true;
+  *inputs = (pb_network_inputs){.columns = columns, .count = columns};
+  inputs->medians = PB_NEW(arena, float, columns);
+  inputs->factors = PB_NEW(arena, float, columns);
+  inputs->bent = PB_NEW(arena, int32_t, columns);
+  inputs->centres = PB_NEW(arena, float, 2 * columns);
+  for (int64_t j = 0; !arena->failed && j < columns; j++) choose_column(examples, j, inputs);
+  return !arena->failed;
 }
 
 PB_CLONED static void gather_row(const pb_network_inputs *inputs, const float *from, float *to) {
-  const int64_t columns = inputs->columns;
+  const pb_network_inputs in = *inputs;
 #pragma omp simd
-  for (int64_t j = 0; j < columns; j++) to[j] = from[j] - inputs->centres[j];
+  for (int64_t j = 0; j < in.columns; j++)
+    to[j] = draw_in((from[j] - in.medians[j]) * in.factors[j]);
+  for (int64_t j = in.columns; j < in.count; j++) to[j] = to[in.bent[j - in.columns]];
 #pragma omp simd
-  for (int64_t j = columns; j < inputs->count; j++)
-    to[j] = bend(from[inputs->bent[j - columns]]) - inputs->centres[j];
+  for (int64_t j = in.columns; j < in.count; j++) to[j] = bend(to[j]);
+#pragma omp simd
+  for (int64_t j = 0; j < in.count; j++) to[j] -= in.centres[j];
 }
 
 void pb_gather_inputs(const pb_network_inputs *inputs, const float *x, const int64_t *rows,

@@ -25,7 +25,7 @@ static pb_status challenge(search *self, pb_network_settings settings, double al
   return PB_OK;
 }
 
-// Each penalty in turn tries a stronger value, and failing that a weaker one.
+// Each penalty in turn tries a stronger value, and then goes on or turns back.
 static pb_status choose_settings(search *self, bool balances, pb_error *error) {
   const pb_course *course = self->course;
   pb_trial *best = &self->best;
@@ -37,7 +37,7 @@ static pb_status choose_settings(search *self, bool balances, pb_error *error) {
   if (course->size.members > 1) {
     const double balance = best->settings.balance;
     PB_TRY(challenge(self, (pb_network_settings){1.25, balance}, 0, &wins, error));
-    if (!wins) PB_TRY(challenge(self, (pb_network_settings){0.2, balance}, 0, &wins, error));
+    PB_TRY(challenge(self, (pb_network_settings){wins ? 3 : 0.2, balance}, 0, &wins, error));
   }
   if (!balances) return PB_OK;
   // Balance pays off in outcomes that nobody sees, so the stronger wins unless the factual ones
