@@ -58,7 +58,9 @@ def run_torch(threads: int, rows: int, steps: int) -> dict[str, float]:
     cohort = {name: torch.tensor(values).float() for name, values in make_cohort(rows).items()}
     x = torch.cat([cohort["X"], 2 * torch.sqrt(2 + cohort["X"] ** 2)], dim=1)
     x, treated, y = x - x.mean(0), cohort["t"] > 0, cohort["y"] / cohort["y"].std()
-    shared = nn.Sequential(nn.Linear(x.shape[1], width), nn.ELU(), nn.Linear(width, width), nn.ELU())
+    shared = nn.Sequential(
+        nn.Linear(x.shape[1], width), nn.ELU(), nn.Linear(width, width), nn.ELU()
+    )
     heads = [
         nn.Sequential(nn.Linear(width, width // 2), nn.ELU(), nn.Linear(width // 2, 1))
         for _ in range(2)

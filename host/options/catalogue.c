@@ -13,6 +13,7 @@ const char *const pb_link_names[] = {"logit", "probit", NULL};
 const char *const pb_learner_names[] = {"glm", "forest", "boosting", "gp", "tarnet", "cfr", NULL};
 
 static const char *const outcome_models[] = {"per-arm", "pooled", NULL};
+static const char *const distances[] = {"mmd", "wasserstein", NULL};
 static const char *const missing_rules[] = {"limit", "drop", "indicator", NULL};
 static const char *const missing_outcome_rules[] = {"drop", "weight", NULL};
 static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
@@ -134,6 +135,18 @@ const pb_option pb_catalogue[] = {
      FIELD(COUNT, folds),
      .least = 2,
      .most = PB_MOST_FOLDS},
+    {{"distance", "NAME", "mmd", learners, EFFECTS,
+      "what cfr penalises between the arms: mmd (maximum mean discrepancy) or wasserstein"},
+     FIELD(CHOICE, distance),
+     .choices = distances},
+    {{"learn-weights", NULL, "false", learners, EFFECTS,
+      "cfr also learns weights for its rows that bring the arms together"},
+     FIELD(SWITCH, learn_weights),
+     .choices = truth_values},
+    {{"propensity-head", NULL, "false", learners, EFFECTS,
+      "tarnet takes the scores from a third head of the outcome's network (Dragonnet)"},
+     FIELD(SWITCH, propensity_head),
+     .choices = truth_values},
     {{"predict", "FILE", NULL, learners, CATE,
       "predict the rows of this table, which needs only the covariates, in place of DATA's"},
      FIELD(TEXT, predict),

@@ -147,7 +147,27 @@ static pb_status check_times(const pb_options *o, pb_error *error) {
 #define NOT_LEARNED(option, why) \
   option " does not suit a flexible --learner, " why "; leave one of them out"
 
+static pb_status check_network(const pb_options *o, pb_error *error) {
+  const bool shapes_penalty = pb_options_given(o, "distance") || o->learn_weights;
+  const clash clashes[] = {
+      {shapes_penalty && o->learner != PB_CFR,
+       "--distance and --learn-weights do nothing without --learner cfr"},
+      {o->propensity_head && o->learner == PB_CFR,
+       "--propensity-head needs the differences between the arms that cfr removes; use --learner "
+       "tarnet, or leave it out"},
+      {o->propensity_head && o->learner != PB_TARNET,
+       "--propensity-head does nothing without --learner tarnet"},
+      {o->propensity_head && o->propensity,
+       "--propensity-head and --propensity both give the scores; leave one of them out"},
+      {(shapes_penalty || o->propensity_head) && !o->is_blind && !pb_options_need_outcome_model(o),
+       "--distance, --learn-weights and --propensity-head belong to the outcome's network, which "
+       "no estimator chosen uses; add aipw to --estimator, or leave them out"},
+  };
+  return refuse_first(clashes, sizeof clashes / sizeof *clashes, error);
+}
+
 static pb_status check_learner(const pb_options *o, pb_error *error) {
+  PB_TRY(check_network(o, error));
   if (!pb_is_learned(o)) {
     if (o->is_cate || !pb_options_given(o, "folds")) return PB_OK;
     return PB_FAIL(error, PB_BAD_INPUT, "--folds does nothing without a flexible --learner");

@@ -26,7 +26,9 @@ def learning(result):
 @pytest.mark.parametrize("head", [False, True])
 def test_the_interval_covers_and_the_scores_are_near_the_truth(head):
     data, score = curved(1600)
-    result = paribus.estimate(data, **ROLES, learner="tarnet", propensity_head=head, estimator="aipw")
+    result = paribus.estimate(
+        data, **ROLES, learner="tarnet", propensity_head=head, estimator="aipw"
+    )
     found = result.estimates[0]
     assert found["lower"] < 1 + data["X"][:, 2].mean() < found["upper"] < found["lower"] + 0.25
     least = -np.log(np.where(data["t"] > 0, score, 1 - score)).mean()
@@ -37,15 +39,15 @@ def test_the_interval_covers_and_the_scores_are_near_the_truth(head):
 
 @pytest.mark.parametrize("options", [{}, {"distance": "wasserstein", "learn_weights": True}])
 def test_cfr_finds_each_row_s_effect(options):
-    data, score = curved(400)
-    result = paribus.cate(data | {"e": score}, **ROLES, learner="cfr", propensity="e", **options)
+    data, _ = curved(400)
+    result = paribus.cate(data, **ROLES, learner="cfr", **options)
     assert np.sqrt(np.mean((result.rows["cate"] - 1 - data["X"][:, 2]) ** 2)) < 0.35
 
 
 def test_learned_weights_bring_the_arms_together():
-    data, _ = curved(600)
-    data["t"] = (np.random.default_rng(1).logistic(size=600) < 1.5 * data["X"][:, 1]).astype(float)
-    data["y"] = 3 * data["X"][:, 1] + 0.3 * data["X"][:, 3] ** 3
+    data, _ = curved(300)
+    data["t"] = (np.random.default_rng(1).logistic(size=300) < 1.5 * data["X"][:, 1]).astype(float)
+    data["y"] += 2 * data["X"][:, 1]
 
     def distance(**options):
         result = paribus.estimate(data, **ROLES, learner="cfr", estimator="gformula", **options)
@@ -89,7 +91,7 @@ def test_a_setting_that_would_do_nothing_is_refused(options, message):
 
 def test_one_miscoded_value_does_not_hide_its_column():
     data, _ = curved(400)
+    untreated = data["X"][:, 0] ** 2 + data["X"][:, 1]
     data["X"][7, 0] = 9999
-    result = paribus.estimate(data, **ROLES, learner="tarnet", estimator="gformula")
-    losses = learning(result)["outcome_model"]
-    assert losses["held_out_loss"] < 0.5 * losses["baseline_loss"]
+    found = paribus.cate(data, **ROLES, learner="tarnet").rows["mean_control"]
+    assert np.median(np.abs(found - untreated)) < 0.25
