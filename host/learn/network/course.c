@@ -13,7 +13,8 @@ pb_course_size pb_size_course(int64_t rows) {
   const int64_t piece_rows = rows < 4000 ? PB_GROUP_ROWS : 2 * PB_GROUP_ROWS;
   if (rows < LARGE) {
     const int64_t steps = (int64_t)(sqrt((double)rows) / 2);
-    return (pb_course_size){PB_MOST_MEMBERS, PB_MOST_WIDTH / 2, {1, piece_rows, pb_min(steps, 50)}, 6};
+    return (pb_course_size){
+        PB_MOST_MEMBERS, PB_MOST_WIDTH / 2, {1, piece_rows, pb_min(steps, 50)}, 6};
   }
   // A round is a quarter of an epoch. Its steps, and their rows, grow as the root of the rows.
   const int64_t pieces = pb_min((int64_t)sqrt((double)rows / 5000), 64);
@@ -100,6 +101,23 @@ static void find_levels(const pb_lesson *lesson, pb_course *course) {
   }
 }
 
+// Odds of up to the number of rows, or the range of a continuous outcome.
+static void find_bounds(const pb_lesson *lesson, pb_objective *objective) {
+  const int64_t rows = lesson->examples.rows;
+  const bool is_normal = lesson->y && lesson->family == PB_GAUSSIAN;
+  double least = INFINITY;
+  double most = -INFINITY;
+  for (int64_t row = 0; is_normal && row < rows; row++) {
+    least = fmin(least, (lesson->y[row] - objective->y_centre) / objective->y_scale);
+    most = fmax(most, (lesson->y[row] - objective->y_centre) / objective->y_scale);
+  }
+  for (int head = 0; head < PB_HEADS; head++) {
+    const bool has_range = is_normal && head < PB_WEIGHT_HEAD;
+    objective->least[head] = (float)(has_range ? least : -log((double)rows));
+    objective->most[head] = (float)(has_range ? most : log((double)rows));
+  }
+}
+
 pb_status pb_plan_course(const pb_lesson *lesson, bool balances, pb_course *course, pb_arena *kept,
                          pb_arena *scratch, pb_error *error) {
   const int64_t rows = lesson->examples.rows;
@@ -122,6 +140,7 @@ pb_status pb_plan_course(const pb_lesson *lesson, bool balances, pb_course *cour
   network->has_head[PB_SCORE_HEAD] = !lesson->y || lesson->options->propensity_head;
   pb_lay_out_network(network, course->site.inputs.count, course->size.width);
   find_levels(lesson, course);
+  find_bounds(lesson, &course->objective);
   // A GPU takes a step's rows all at once.
   pb_pace *pace = &course->size.pace;
   if (lesson->backend != pb_cpu_backend())

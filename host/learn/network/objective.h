@@ -6,7 +6,8 @@
 
 typedef struct pb_objective {
   const pb_lesson *lesson;
-  double y_centre, y_scale;  // the heads predict (y - centre) / scale
+  double y_centre, y_scale;               // the heads predict (y - centre) / scale
+  float least[PB_HEADS], most[PB_HEADS];  // the outputs that the lesson can bear out
   pb_arm_distance distance;
 
   // The weight of each term, for each row.

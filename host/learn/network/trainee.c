@@ -155,6 +155,17 @@ void pb_train_round(pb_trainee *self, const pb_objective *objective, double rate
   }
 }
 
+// Else one row with a wild covariate would favour the flattest network.
+static void bound_outputs(const pb_objective *objective, pb_minibatch *batch) {
+  for (int64_t i = 0; i < batch->count; i++) {
+    float *outputs = batch->outputs.values.host + i * batch->outputs.values.stride;
+    for (int head = 0; head < PB_HEADS; head++) {
+      if (outputs[head] < objective->least[head]) outputs[head] = objective->least[head];
+      if (outputs[head] > objective->most[head]) outputs[head] = objective->most[head];
+    }
+  }
+}
+
 pb_losses pb_examine(pb_trainee *self, const pb_objective *objective, pb_exam exam, int threads) {
   send(self, self->averages);
   const int64_t pieces = self->pace.pieces;
@@ -171,6 +182,7 @@ pb_losses pb_examine(pb_trainee *self, const pb_objective *objective, pb_exam ex
       run_piece(piece, objective->lesson, self->rows + self->taught + start,
                 rows * (part + 1) / parts - start, exam == PB_EXAM_CHANCE, self->averages.twin);
       if (exam == PB_EXAM_LOSSES) {
+        bound_outputs(objective, &piece->batch);
         pb_judge_outputs(objective, &piece->batch, NULL, &piece->losses);
       } else {
         pb_compare_arms(objective, &piece->batch, piece->tilts, &piece->losses);
