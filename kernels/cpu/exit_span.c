@@ -1,5 +1,7 @@
 #include "kernels/cpu/exit_span.h"
 
+#include <sys/mman.h>
+
 #include "kernels/base/clones.h"
 
 // A run is summed in float, so it is kept short. Its rows are asked for well before they are added.
@@ -14,10 +16,20 @@ typedef struct pb_exit_list {
   int64_t run_count;
 } list;
 
+// A band is read at random, and small pages would miss the TLB at most rows.
+static float *new_bands(int64_t cells, pb_arena *arena) {
+  enum { PAGE_CELLS = (2 << 20) / sizeof(float) };
+  float *bands = PB_NEW(arena, float, cells + PAGE_CELLS);
+  if (!bands) return NULL;
+  bands += PAGE_CELLS - (uintptr_t)bands / sizeof(float) % PAGE_CELLS;
+  (void)madvise(bands, cells * sizeof(float), MADV_HUGEPAGE);
+  return bands;
+}
+
 void pb_exit_span_open(pb_exit_span *span, const pb_pass *pass, int threads, pb_arena *arena) {
   const int64_t rows = pb_span_rows(pass->resampling.table_rows);
   *span =
-      (pb_exit_span){pass, threads, rows, .bands = PB_NEW(arena, float, pass->bands *rows *PB_BAND),
+      (pb_exit_span){pass, threads, rows, .bands = new_bands(pass->bands * rows * PB_BAND, arena),
                      .lists = PB_NEW(arena, list, pass->exit_job_count)};
   for (int64_t k = 0; span->lists && k < pass->exit_job_count; k++) {
     span->lists[k] =

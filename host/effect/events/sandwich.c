@@ -12,7 +12,7 @@ typedef struct member {
   const pb_event_study *study;
   const pb_fit *fit;     // the propensity model; NULL if the scores count as fixed
   int first_weighted;    // of its contrasts; the earlier ones are crude
-  double *slopes;        // [bins][contrasts]
+  double *slopes;        // [bins][contrasts], after zeros for PB_NO_BIN
   double *directions;    // [part][weighted contrasts][columns]; the gradients at first
   double *cluster_sums;  // [contrasts][clusters], or NULL
 } member;
@@ -49,13 +49,12 @@ static void spread_slopes(const sandwich *self, const member *own, const tile_ta
                           const double *const *weights, double *out, int64_t stride) {
   const pb_exit_job binning = pb_event_job(own->study);
   const double *exits = pb_block_outcome(tile->block, binning.response) + tile->first;
-  for (int i = 0; i < tile->count; i++) {
-    const int64_t bin = pb_exit_bin(&binning, tile->arm, exits[i]);
-    const double *slopes = own->slopes + pb_max(bin, 0) * self->contrasts;
-    for (int k = first; k < self->contrasts; k++) {
-      out[(k - first) * stride + i] =
-          bin == PB_NO_BIN ? 0 : slopes[k] * weights[k >= own->first_weighted][i];
-    }
+  const double *slopes[PB_TILE_ROWS];
+  for (int i = 0; i < tile->count; i++)
+    slopes[i] = own->slopes + (int64_t)pb_exit_bin(&binning, tile->arm, exits[i]) * self->contrasts;
+  for (int k = first; k < self->contrasts; k++, out += stride) {
+    const double *factors = weights[k >= own->first_weighted];
+    for (int i = 0; i < tile->count; i++) out[i] = slopes[i][k] * factors[i];
   }
 }
 
@@ -208,11 +207,13 @@ static void add_member(sandwich *self, const pb_event_study *study, pb_arena *ar
       study,
       pb_has_event_gradients(analysis) ? leader->full->fits[PB_SCORE_STAGE] : NULL,
       pb_options_choose(options, PB_CRUDE) ? self->contrasts / options->estimator_count : 0,
-      PB_NEW(arena, double, bins * self->contrasts),
+      PB_NEW(arena, double, (1 + bins) * self->contrasts),
       PB_NEW(arena, double, self->gradient_size),
       clusters > 0 ? PB_NEW(arena, double, clusters * self->contrasts) : NULL};
   double *scratch = PB_NEW(arena, double, 2 * bins);
-  if (!arena->failed) find_slopes(self, own, scratch);
+  if (arena->failed) return;
+  own->slopes += self->contrasts;
+  find_slopes(self, own, scratch);
   const bool joins = place > 0 && own[-1].study->rider->leader == study->rider->leader &&
                      place - self->bundles[self->bundle_count - 1] < self->bundle_size;
   self->bundle_count += !joins;
