@@ -17,6 +17,7 @@ enum { PB_SPARSE_COST = 4 };
 typedef struct pb_panel {
   int64_t dense_count;
   int64_t narrow;          // 1 if every value is exact as a float and is stored as one
+  int64_t narrow_sparse;   // the same for the sparse values alone
   int64_t dense_columns;   // int32_t [dense_count], ascending
   int64_t dense;           // [dense_count][rows]
   int64_t row_starts;      // int32_t [rows + 1], into the next two
@@ -76,8 +77,9 @@ PB_INLINE double pb_block_weight(const pb_block *block, int64_t row) {
 // `array` is the panel's `dense` or `sparse`.
 PB_INLINE double pb_panel_value(const pb_block *block, const pb_panel *panel, int64_t array,
                                 int64_t index) {
-  return panel->narrow ? PB_BLOCK_ARRAY(float, block, array)[index]
-                       : PB_BLOCK_ARRAY(double, block, array)[index];
+  const int64_t is_float = array == panel->sparse ? panel->narrow_sparse : panel->narrow;
+  return is_float ? PB_BLOCK_ARRAY(float, block, array)[index]
+                  : PB_BLOCK_ARRAY(double, block, array)[index];
 }
 
 #endif

@@ -41,13 +41,16 @@ static void reserve_rows(pb_block *header, const pb_design *design) {
   }
 }
 
+static size_t value_size(int64_t narrow) {
+  return narrow ? sizeof(float) : sizeof(double);
+}
+
 static void reserve_panel(pb_block *header, pb_panel *panel, int64_t entries) {
-  const size_t value_size = panel->narrow ? sizeof(float) : sizeof(double);
   panel->dense_columns = reserve(header, panel->dense_count, sizeof(int32_t));
-  panel->dense = reserve(header, panel->dense_count * header->rows, value_size);
+  panel->dense = reserve(header, panel->dense_count * header->rows, value_size(panel->narrow));
   panel->row_starts = reserve(header, header->rows + 1, sizeof(int32_t));
   panel->sparse_columns = reserve(header, entries, sizeof(int32_t));
-  panel->sparse = reserve(header, entries, value_size);
+  panel->sparse = reserve(header, entries, value_size(panel->narrow_sparse));
 }
 
 int64_t pb_largest_block_bytes(const pb_design *design) {
@@ -100,17 +103,20 @@ static void plan_panel(pb_packer *packer, int matrix, const int32_t *used) {
   const pb_design_rows *rows = packer->rows;
   pb_panel *panel = &packer->header.panels[matrix];
   bool *is_dense = packer->is_dense[matrix];
-  *panel = (pb_panel){.narrow = 1};
+  *panel = (pb_panel){.narrow = 1, .narrow_sparse = 1};
   int64_t entries =
-      packer->read_counts[matrix] ? survey_entries(packer, matrix, used, &panel->narrow) : 0;
+      packer->read_counts[matrix] ? survey_entries(packer, matrix, used, &panel->narrow_sparse) : 0;
   for (int64_t column = 0; column < packer->design->matrices[matrix].column_count; column++) {
     if (!rows->columns[matrix][column]) continue;
+    int64_t narrow = 1;
     const int64_t non_zeros =
-        survey_column(rows->columns[matrix][column], used, rows->count, &panel->narrow);
+        survey_column(rows->columns[matrix][column], used, rows->count, &narrow);
     is_dense[column] = column == 0 || non_zeros * PB_SPARSE_COST > packer->header.rows;
     panel->dense_count += is_dense[column];
     entries += is_dense[column] ? 0 : non_zeros;
+    *(is_dense[column] ? &panel->narrow : &panel->narrow_sparse) &= narrow;
   }
+  panel->narrow &= panel->narrow_sparse;
   reserve_panel(&packer->header, panel, entries);
 }
 
@@ -188,7 +194,7 @@ PB_CLONED static void start_sparse_rows(pb_packer *packer, int matrix, int32_t *
 
 static inline void put_entry(pb_block *block, const pb_panel *panel, int64_t at, pb_nonzero entry) {
   BLOCK_ARRAY(int32_t, block, panel->sparse_columns)[at] = entry.column;
-  if (panel->narrow) {
+  if (panel->narrow_sparse) {
     BLOCK_ARRAY(float, block, panel->sparse)[at] = (float)entry.value;
   } else {
     BLOCK_ARRAY(double, block, panel->sparse)[at] = entry.value;
