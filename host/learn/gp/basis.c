@@ -25,7 +25,8 @@ typedef struct pool {
 static double mean_curvature(const pb_gp_kernel *kernel, const pb_gp_rows *rows) {
   double sum = 0;
   for (int64_t i = 0; i < rows->count; i++)
-    sum += pb_gp_likelihood_of(kernel, rows, i, rows->prior_mean, pb_gp_noise(kernel, rows, i)).curvature;
+    sum += pb_gp_likelihood_of(kernel, rows, i, rows->prior_mean, pb_gp_noise(kernel, rows, i))
+               .curvature;
   return sum / rows->count;
 }
 

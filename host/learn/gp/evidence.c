@@ -102,10 +102,11 @@ static void add_noise_slopes(const pb_gp_kernel *kernel, const pb_gp_rows *rows,
     const double misfit = desk->roots[i] * (rows->y[i] - mode[i]);
     const double leverage = 1 - desk->factor[i * rows->count + i];
     const double slope = (misfit * misfit + leverage - rows->weights[i]) *
-        (1 - PB_GP_LEAST_NOISE / pb_gp_noise(kernel, rows, i));
+                         (1 - PB_GP_LEAST_NOISE / pb_gp_noise(kernel, rows, i));
     gradient[kernel->noise_at + rows->arms[i]] += slope;
     for (int64_t j = 0; j < kernel->columns; j++)
-      gradient[kernel->noise_slope_at + j] += slope * pb_gp_squeeze(rows->x[i * kernel->columns + j]);
+      gradient[kernel->noise_slope_at + j] +=
+          slope * pb_gp_squeeze(rows->x[i * kernel->columns + j]);
   }
 }
 

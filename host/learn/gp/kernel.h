@@ -34,7 +34,7 @@ typedef struct pb_gp_kernel {
   int64_t height_at;                       // [parts]: the log standard deviation
   int64_t gap_at;                          // the log distance between the arms, in the shared part
   int64_t noise_at;                        // [2]: log standard deviation in each arm
-  int64_t noise_slope_at;  // [columns]: how that changes with each squeezed column
+  int64_t noise_slope_at;                  // [columns]: its slopes in the squeezed columns
   int64_t direction_at;                    // [columns]: the projection
   int64_t setting_count;
   double *centres, *spreads;  // [setting_count]: of the settings' independent normal priors
@@ -89,7 +89,8 @@ double pb_gp_own_covariance(const pb_gp_kernel *kernel, const pb_gp_points *poin
                             int arm, int other_arm);
 
 // Given a function's derivatives by the covariances of `points`, slopes[count][count], adds those
-// by the settings to `gradient`. It spoils `slopes` and `nearness`. `room` is [count][features + 1].
+// by the settings to `gradient`. It spoils `slopes` and `nearness`. `room` is [count][features +
+// 1].
 void pb_gp_chain(const pb_gp_kernel *kernel, const pb_gp_points *points, const float *x,
                  double *slopes, double *const *nearness, double *room, double *gradient);
 

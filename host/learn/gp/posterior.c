@@ -41,8 +41,7 @@ static double add_strip(fit *self, const pb_gp_rows *rows, double *anchors, bool
     const double value = rows->prior_mean + pb_dot(size, functions, model->coefficients);
     // What the basis misses is noise to it.
     const double noise = pb_gp_noise(&model->kernel, rows, i) + model->basis.left_out;
-    const pb_gp_likelihood row =
-        pb_gp_likelihood_of(&model->kernel, rows, i, value, noise);
+    const pb_gp_likelihood row = pb_gp_likelihood_of(&model->kernel, rows, i, value, noise);
     pb_add_scaled(size, row.slope, functions, part);
     part[size] += row.value;
     if (sums_precision) {

@@ -44,7 +44,7 @@ static void expand_strip(forecast *self, const float *x, int64_t at, int64_t cou
           model->prior_mean + pb_dot(size, self->functions[arm] + i * size, model->coefficients);
     }
   }
-  if (!self->out.effect_variances) return;
+  if (!self->moments) return;
   pb_add_scaled(count * size, -1, self->functions[PB_CONTROL] + at * size,
                 self->functions[PB_TREATED] + at * size);
   for (int64_t i = 0; i < count; i++) {
@@ -137,7 +137,7 @@ static pb_status predict_tiles(forecast *self, pb_examples examples, pb_error *e
             kernel->is_binary ? pb_gp_chance(value) : model->centre + model->unit * value;
       }
     }
-    if (self->out.effect_variances) PB_TRY(find_variances(self, first, count, error));
+    if (self->moments) PB_TRY(find_variances(self, first, count, error));
   }
   return PB_OK;
 }
