@@ -48,7 +48,8 @@ int64_t pb_learning_bytes(const pb_analysis *analysis) {
   const pb_design *design = analysis->design;
   const int64_t bytes = pb_patients_bytes(design, analysis->options, design->rows);
   if (!design->has_field[PB_FIELD_FREQUENCY]) return bytes;
-  return pb_max(bytes, (analysis->result->memory - kept_bytes(analysis) - LEAST_FOR_PASSES) / 4 * 3);
+  return pb_max(bytes,
+                (analysis->result->memory - kept_bytes(analysis) - LEAST_FOR_PASSES) / 4 * 3);
 }
 
 pb_status pb_plan_learning(const pb_analysis *analysis, int64_t *cap, pb_error *error) {
@@ -126,13 +127,52 @@ static pb_status check_surprises(const pb_analysis *analysis, const pb_cross_fit
     const double score = fit->held_out.scores[i];
     const bool is_weighted = options->estimand != (arm == PB_TREATED ? PB_ATT : PB_ATC);
     if (!is_weighted || (arm == PB_TREATED ? score : 1 - score) >= PB_NEGLIGIBLE) continue;
-    return PB_FAIL(error, PB_NOT_ESTIMABLE,
-                   "the learner gives a row with '%s' = %s a probability under 1e-6 of that arm, so "
-                   "its weight would swamp the rest. Use --trim 0.01 or --estimand ato for the "
-                   "patients who could have had either arm, or bound the scores with --clip 0.01",
-                   analysis->design->treatment, analysis->design->arm_levels[arm]);
+    return PB_FAIL(
+        error, PB_NOT_ESTIMABLE,
+        "the learner gives a row with '%s' = %s a probability under 1e-6 of that arm, so "
+        "its weight would swamp the rest. Use --trim 0.01 or --estimand ato for the "
+        "patients who could have had either arm, or bound the scores with --clip 0.01",
+        analysis->design->treatment, analysis->design->arm_levels[arm]);
   }
   return PB_OK;
+}
+
+// A learner's scores stop short of 1e-6 even for a covariate that copies the treatment. So rows
+// also lack a counterpart if their scores lie beyond all of the other arm's, and they are far too
+// many for chance: over 1% of the target population where 1,000 of that arm were due, or over half
+// of it where 10 were.
+static pb_status check_counterparts(const pb_analysis *analysis, const pb_cross_fit *fit,
+                                    pb_error *error) {
+  const pb_options *options = analysis->options;
+  if (options->is_blind || options->trim > 0 || pb_is_tilted(options->estimand)) return PB_OK;
+  const pb_patients *patients = &fit->patients;
+  const double *scores = fit->held_out.scores;
+  double sizes[2] = {0};
+  double reach[2] = {0};  // the highest chance of the other arm that an arm's rows have
+  for (int64_t i = 0; i < patients->count; i++) {
+    const int arm = patients->arms[i];
+    sizes[arm]++;
+    reach[arm] = fmax(reach[arm], arm == PB_TREATED ? 1 - scores[i] : scores[i]);
+  }
+  double target = 0, lonely = 0, due = 0;
+  for (int64_t i = 0; i < patients->count; i++) {
+    const int arm = patients->arms[i];
+    if (options->estimand == (arm == PB_TREATED ? PB_ATC : PB_ATT)) continue;
+    target += patients->weights[i];
+    if ((arm == PB_TREATED ? scores[i] : 1 - scores[i]) <= reach[1 - arm]) continue;
+    lonely += patients->weights[i];
+    due += sizes[1 - arm] / (double)patients->count;
+  }
+  const double share = lonely / target;
+  if (!(share > 0.01 && due >= 1000) && !(share > 0.5 && due >= 10)) return PB_OK;
+  return PB_FAIL(
+      error, PB_NOT_ESTIMABLE,
+      "%.1f%% of the target population have no counterpart in the other arm: '%s' is all "
+      "but decided by the covariates. Drop a column that only records the treatment; "
+      "`paribus diagnose` shows which differ most. Otherwise change the estimand to the "
+      "effect in patients who could have had either arm, with --trim 0.05 or --estimand "
+      "ato",
+      100 * share, analysis->design->treatment);
 }
 
 // ---- One study ----
@@ -176,6 +216,7 @@ static pb_status cross_fit(school *self, const pb_study *study, pb_cross_fit *fi
   }
   if (!out->scores) return PB_OK;
   find_losses(&arms, out, &learning->score);
+  PB_TRY(check_counterparts(self->analysis, fit, error));
   return check_surprises(self->analysis, fit, error);
 }
 

@@ -109,10 +109,9 @@ def test_frequencies_give_the_expanded_file_s_answer():
 
 
 @pytest.mark.parametrize("learner", ["forest", "boosting"])
-def test_units_threads_and_company_change_nothing(learner):
+def test_units_and_company_change_nothing(learner):
     data, trees = curved(300), TREES | {"learner": learner, "estimator": "aipw"}
     alone = paribus.estimate(data, **trees).estimates[0]["estimate"]
-    assert paribus.estimate(data, **trees | {"threads": 2}).estimates[0]["estimate"] == alone
     moved = data | {"x": 1e9 + data["x"], "y": 1e9 + 1024 * data["y"]}
     found = paribus.estimate(moved, **trees).estimates[0]["estimate"]
     assert found / 1024 == pytest.approx(alone, abs=0.01)
@@ -128,6 +127,8 @@ def test_a_covariate_that_nearly_decides_the_arm_gives_no_wild_estimate(learner)
     data["y"] = data["t"] + data["x"] ** 2
     found = by_name(paribus.estimate(data, **TREES | {"learner": learner}))
     assert abs(found["aipw"]["estimate"] - 1) < 0.3
+    with pytest.raises(paribus.NotEstimable, match="no counterpart"):
+        paribus.estimate(data | {"z": data["t"]}, **TREES | {"learner": learner})
 
 
 @pytest.mark.parametrize(

@@ -8,21 +8,21 @@
 #include "host/options/plain_locale.h"
 #include "kernels/base/status.h"
 
-#define FUNCTIONS(EACH)              \
-  EACH(XGBoostVersion)               \
-  EACH(XGBuildInfo)                  \
-  EACH(XGBGetLastError)              \
-  EACH(XGDMatrixCreateFromMat_omp)   \
+#define FUNCTIONS(EACH)               \
+  EACH(XGBoostVersion)                \
+  EACH(XGBuildInfo)                   \
+  EACH(XGBGetLastError)               \
+  EACH(XGDMatrixCreateFromMat_omp)    \
   EACH(XGDMatrixSetInfoFromInterface) \
-  EACH(XGDMatrixFree)                \
-  EACH(XGBoosterCreate)              \
-  EACH(XGBoosterSetParam)            \
-  EACH(XGBoosterUpdateOneIter)       \
-  EACH(XGBoosterPredictFromDMatrix)  \
-  EACH(XGBoosterPredictFromDense)    \
+  EACH(XGDMatrixFree)                 \
+  EACH(XGBoosterCreate)               \
+  EACH(XGBoosterSetParam)             \
+  EACH(XGBoosterUpdateOneIter)        \
+  EACH(XGBoosterPredictFromDMatrix)   \
+  EACH(XGBoosterPredictFromDense)     \
   EACH(XGBoosterFree)
 
-#define DECLARE(name) __typeof__(&(name))(name);
+#define DECLARE(name) __typeof__ (&(name))(name);
 
 struct pb_xgboost {
   FUNCTIONS(DECLARE)
@@ -30,6 +30,9 @@ struct pb_xgboost {
   int threads;
   int gpu;  // -1 for none
 };
+
+// Its threads meet at each level of each tree, so on few rows they only wait for each other.
+enum { CELLS_FOR_A_THREAD = 200000 };
 
 typedef struct text {
   char of[256];
@@ -58,7 +61,8 @@ pb_status pb_xgboost_open(const pb_lesson *lesson, pb_arena *arena, const pb_xgb
   }
   *xgboost = self;
   self->XGBoostVersion(&self->major_version, NULL, NULL);
-  self->threads = lesson->threads;
+  const int64_t cells = lesson->examples.rows * lesson->examples.columns;
+  self->threads = (int)pb_min(lesson->threads, 1 + cells / CELLS_FOR_A_THREAD);
   self->gpu = -1;
   if (lesson->options->device != PB_DEVICE_CUDA) return PB_OK;
   self->gpu = lesson->options->gpus ? __builtin_ctzll(lesson->options->gpus) : 0;
@@ -156,11 +160,10 @@ pb_status pb_booster_grow(const pb_xgboost *xgboost, pb_booster *booster, const 
                           int round, const float **margins, pb_error *error) {
   const bst_ulong *shape = NULL;
   bst_ulong dimensions = 0;
-  const int code =
-      xgboost->XGBoosterUpdateOneIter(booster, round, plan->training) ||
-      (plan->held_out &&
-       xgboost->XGBoosterPredictFromDMatrix(booster, plan->held_out, ask_for_margins(0).of, &shape,
-                                            &dimensions, margins));
+  const int code = xgboost->XGBoosterUpdateOneIter(booster, round, plan->training) ||
+                   (plan->held_out && xgboost->XGBoosterPredictFromDMatrix(
+                                          booster, plan->held_out, ask_for_margins(0).of, &shape,
+                                          &dimensions, margins));
   return check(xgboost, code, error);
 }
 
@@ -169,7 +172,7 @@ pb_status pb_booster_predict(const pb_xgboost *xgboost, pb_booster *booster, int
   const bst_ulong *shape = NULL;
   bst_ulong dimensions = 0;
   const int code = xgboost->XGBoosterPredictFromDense(
-      booster, describe(examples.x, examples.rows, examples.columns).of,
-      ask_for_margins(rounds).of, NULL, &shape, &dimensions, margins);
+      booster, describe(examples.x, examples.rows, examples.columns).of, ask_for_margins(rounds).of,
+      NULL, &shape, &dimensions, margins);
   return check(xgboost, code, error);
 }

@@ -27,7 +27,7 @@ static void write_figure(const pb_page *page, const pb_variation *variation) {
   pb_footnotes footnotes = {reasons, 0};
   pb_markup(page,
             "<figure><table class=\"strips\"><thead><tr><th>Quintile</th><th></th>"
-            "<th>Doubly robust (%s CI)</th><th>Predicted</th><th>Rows</th></tr></thead><tbody>\n",
+            "<th>Estimate (%s CI)</th><th>Predicted</th><th>Rows</th></tr></thead><tbody>\n",
             PB_PHRASE(page->arena, "%.10g%%", 100 * page->result->options.level));
   for (int q = 0; q < PB_QUINTILES; q++) {
     const pb_effect *effect = &variation->quintiles[q].effect;
@@ -61,7 +61,8 @@ void pb_html_variation(const pb_page *page) {
   if (!all) return;
   pb_markup(page, "<h2>Effects for individuals</h2>\n<p>%s.</p>\n", pb_individuals_words(page));
   if (all->variation.is_hidden) {
-    pb_markup(page, "<p>The quintiles are withheld, since they would give away a small count.</p>\n");
+    pb_markup(page,
+              "<p>The quintiles are withheld, since they would give away a small count.</p>\n");
   } else {
     write_figure(page, &all->variation);
   }
