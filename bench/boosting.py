@@ -27,12 +27,23 @@ FOLDS = 5
 
 
 class Stopped(BaseEstimator):
-    """As in docs/learners.md, for over 2,500 rows: a fifth of them decide when to stop."""
+    """As in docs/learners.md, for over 2,500 rows: a linear index, and a fifth held out."""
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
 
+    def widened(self, x: np.ndarray) -> np.ndarray:
+        return x if self.slopes_ is None else np.column_stack([x, x @ self.slopes_])
+
+    def find_index(self, x: np.ndarray, y: np.ndarray) -> None:
+        centred, columns = x - x.mean(axis=0), x.shape[1]
+        score = centred.T @ ((y - y.mean()) / y.std()).astype(x.dtype)
+        slopes = np.linalg.solve(centred.T @ centred + columns * np.eye(columns), score)
+        self.slopes_ = slopes.astype(x.dtype) if slopes @ score > 3 * columns else None
+
     def grow(self, kind: Any, x: np.ndarray, y: np.ndarray, curvature: float) -> None:
+        self.find_index(x, y)
+        x = self.widened(x)
         held = np.random.default_rng(1).random(len(y)) < 0.2
         self.model_ = kind(
             n_estimators=2000,
@@ -46,7 +57,7 @@ class Stopped(BaseEstimator):
         ).fit(x[~held], y[~held], eval_set=[(x[held], y[held])], verbose=False)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.model_.predict(x))
+        return np.asarray(self.model_.predict(self.widened(x)))
 
 
 class Regressor(RegressorMixin, Stopped):
@@ -62,7 +73,7 @@ class Classifier(ClassifierMixin, Stopped):
         return self
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.model_.predict_proba(x))
+        return np.asarray(self.model_.predict_proba(self.widened(x)))
 
 
 def cohort(rows: int, columns: int) -> dict[str, np.ndarray]:

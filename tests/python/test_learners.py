@@ -60,6 +60,18 @@ def test_each_learner_covers_the_truth_there(learner):
     assert "not refitted" in repr(result) and "not refitted" in result.to_html()
 
 
+@pytest.mark.parametrize("learner", ["forest", "boosting"])
+def test_trees_add_up_many_small_effects(learner):
+    """The covariates explain a variance of 12, of which under a tenth may be left."""
+    random = np.random.default_rng(1)
+    x = random.normal(size=(1000, 12))
+    t = random.logistic(size=1000) < x.sum(axis=1) / 6
+    data = {"X": x, "t": t, "y": t + x.sum(axis=1) + random.normal(size=1000)}
+    result = paribus.estimate(data, **TREES | {"learner": learner, "covariates": "X"})
+    assert result.to_dict()["learning"][0]["outcome_model"]["held_out_loss"] < 1 + 12 / 10
+    assert by_name(result)["aipw"]["lower"] < 1 < by_name(result)["aipw"]["upper"]
+
+
 @pytest.mark.parametrize("estimand", ["ate", "att", "ato"])
 def test_the_error_comes_from_the_influence_values(estimand, tmp_path):
     """With constant covariates, trees predict the other fold's means, and so show the folds."""

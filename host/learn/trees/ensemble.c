@@ -2,6 +2,7 @@
 #include "host/learn/trees/ensemble.h"
 
 #include "host/learn/lesson.h"
+#include "host/learn/trees/index.h"
 #include "kernels/base/clones.h"
 #include "kernels/base/status.h"
 #include "kernels/math/functions.h"
@@ -48,7 +49,8 @@ static bool standardise(nursery *self) {
   const double mean = lesson->y[0] + shift / (double)rows;
   double squares = 0;
   for (int64_t i = 0; i < rows; i++) squares += lesson->weights[i] * pow(lesson->y[i] - mean, 2);
-  *self->ensemble = (pb_ensemble){lesson->family == PB_BINOMIAL, .mean = mean,
+  *self->ensemble = (pb_ensemble){.is_chance = lesson->family == PB_BINOMIAL,
+                                  .mean = mean,
                                   .spread = sqrt(squares / (double)rows)};
   return rows >= FEWEST_ROWS && squares > 0;
 }
@@ -272,10 +274,15 @@ static pb_status grow_forest(nursery *self, pb_error *error) {
 static pb_status grow(nursery self, pb_status method(nursery *, pb_error *), pb_error *error) {
   if (!standardise(&self)) return PB_OK;
   pb_arena arena = {0};
-  self.parts = PB_NEW(&arena, uint8_t, self.lesson->examples.rows);
-  if (!self.parts) return PB_OUT_OF_MEMORY(error);
-  cut_parts(&self);
-  const pb_status status = method(&self, error);
+  pb_ensemble *ensemble = self.ensemble;
+  pb_lesson widened = *self.lesson;
+  ensemble->slopes = pb_find_index(&widened, ensemble->mean, ensemble->spread, &ensemble->arena);
+  widened.examples = pb_with_index(widened.examples, ensemble->slopes, &arena);
+  self.lesson = &widened;
+  self.parts = PB_NEW(&arena, uint8_t, widened.examples.rows);
+  const bool has_room = !arena.failed && !ensemble->arena.failed;
+  if (has_room) cut_parts(&self);
+  const pb_status status = has_room ? method(&self, error) : PB_OUT_OF_MEMORY(error);
   drop_rows(&self);
   pb_arena_free(&arena);
   return status;
@@ -291,19 +298,29 @@ pb_status pb_grow_boosted(const pb_xgboost *xgboost, const pb_lesson *lesson, pb
   return grow((nursery){xgboost, lesson, .ensemble = ensemble}, boost, error);
 }
 
+static pb_status add_margins(const pb_xgboost *xgboost, const pb_ensemble *ensemble,
+                             pb_examples examples, double *sums, pb_error *error) {
+  if (!examples.x) return PB_OUT_OF_MEMORY(error);
+  for (int k = 0; k < ensemble->count; k++) {
+    const float *margins = NULL;
+    PB_TRY(pb_booster_predict(xgboost, ensemble->boosters[k], ensemble->rounds[k], examples,
+                              &margins, error));
+    for (int64_t i = 0; i < examples.rows; i++) sums[i] += (double)margins[i] / ensemble->count;
+  }
+  return PB_OK;
+}
+
 pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ensemble,
                               pb_examples examples, double *means, pb_error *error) {
   for (int64_t i = 0; i < examples.rows; i++) means[i] = 0;
   for (int64_t first = 0; first < examples.rows; first += ROWS_AT_ONCE) {
     const pb_examples some = {pb_min(ROWS_AT_ONCE, examples.rows - first), examples.columns,
                               examples.x + first * examples.columns};
-    for (int k = 0; k < ensemble->count; k++) {
-      const float *margins = NULL;
-      PB_TRY(pb_booster_predict(xgboost, ensemble->boosters[k], ensemble->rounds[k], some, &margins,
-                                error));
-      for (int64_t i = 0; i < some.rows; i++)
-        means[first + i] += (double)margins[i] / ensemble->count;
-    }
+    pb_arena arena = {0};
+    const pb_status status = add_margins(
+        xgboost, ensemble, pb_with_index(some, ensemble->slopes, &arena), means + first, error);
+    pb_arena_free(&arena);
+    PB_TRY(status);
   }
   for (int64_t i = 0; i < examples.rows; i++) {
     means[i] = ensemble->count == 0
@@ -315,4 +332,5 @@ pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ense
 
 void pb_ensemble_free(const pb_xgboost *xgboost, pb_ensemble *ensemble) {
   for (int k = 0; k < ensemble->count; k++) pb_booster_free(xgboost, ensemble->boosters[k]);
+  pb_arena_free(&ensemble->arena);
 }

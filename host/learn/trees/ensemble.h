@@ -8,6 +8,8 @@
 enum { PB_TREE_PARTS = 5 };
 
 typedef struct pb_ensemble {
+  pb_arena arena;
+  const double *slopes;  // of its linear index, or NULL
   bool is_chance;
   bool is_logistic;  // its margins are log odds; else they are (y - mean) / spread
   double mean, spread;

@@ -13,7 +13,7 @@ typedef struct trees {
 // XGBoost holds 8 bytes for each cell, their bins twice, and a histogram for each node of a tree.
 static int64_t bytes(int64_t rows, int64_t columns, int threads) {
   const int64_t nodes = pb_min(rows / 2, 4000);
-  return 2 * pb_lesson_bytes(rows, columns) + rows * (12 * columns + 64) +
+  return 3 * pb_lesson_bytes(rows, columns) + rows * (12 * columns + 64) +
          nodes * (columns * 64 * 16 * (1 + threads) / 2 + 20000) + (32 << 20);
 }
 
