@@ -8,9 +8,8 @@ import multiprocessing
 import tempfile
 from pathlib import Path
 
-from reading import timed
-
 from paribus._library import PROGRAM
+from reading import timed
 
 LAYOUTS = {"CSC": ("csc", None), "CSR with gzip": ("csr", "gzip")}
 

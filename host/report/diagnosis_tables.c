@@ -42,8 +42,10 @@ static void fill_term(const pb_page *page, const pb_diagnosis *diagnosis, int ar
   const pb_covariate_state state = diagnosis->states[j];
   const pb_balance *balance = &diagnosis->comparisons[arm - 1].balance[j];
   const pb_arm_summary *summaries = diagnosis->summaries + j * result->arm_count;
-  const int decimals = state.is_flag ? 3 : pb_decimals_for(summaries->deviation[PB_BEFORE]);
-  row[TERM] = pb_page_label(page, pb_covariate_words(page, j));
+  const bool is_rare = summaries->mean[PB_BEFORE] < 0.01 && summaries[arm].mean[PB_BEFORE] < 0.01;
+  const int decimals =
+      state.is_flag ? 3 + 2 * is_rare : pb_decimals_for(summaries->deviation[PB_BEFORE]);
+  row[TERM] = pb_page_term_label(page, pb_covariate_words(page, j));
   for (int k = 0; k < PB_WEIGHTINGS; k++) {
     row[TREATED + k * GROUP] = pb_page_number(page, summaries[arm].mean[k], decimals);
     row[CONTROL + k * GROUP] = pb_page_number(page, summaries[PB_CONTROL].mean[k], decimals);

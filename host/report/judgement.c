@@ -25,9 +25,10 @@ static const char *weighting_words(const pb_options *options) {
 static const char *worst_words(const pb_page *page, const pb_diagnosis *diagnosis) {
   const pb_verdict *verdict = &diagnosis->verdict;
   const pb_covariate_state state = diagnosis->states[verdict->worst];
-  const char *name = pb_covariate_words(page, verdict->worst);
-  if (state.is_hidden) return PB_PHRASE(page->arena, "hidden (%.80s)", name);
-  return PB_PHRASE(page->arena, "%s (%.80s%s)", pb_smd_words(page, state, verdict->smd), name,
+  const char *name =
+      pb_phrase_shortened(page->arena, pb_covariate_words(page, verdict->worst), 80, 60);
+  if (state.is_hidden) return PB_PHRASE(page->arena, "hidden (%s)", name);
+  return PB_PHRASE(page->arena, "%s (%s%s)", pb_smd_words(page, state, verdict->smd), name,
                    isinf(verdict->smd) ? ", which has no variance and unequal means" : "");
 }
 

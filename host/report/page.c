@@ -61,18 +61,23 @@ const char *pb_page_number(const pb_page *page, double value, int decimals) {
   return fits ? fixed : PB_PHRASE(page->arena, "%.2e", value);
 }
 
-// A long name loses its middle, since levels often differ only at their ends.
-const char *pb_page_label(const pb_page *page, const char *name) {
-  enum { END_BYTES = 6 };
+static const char *one_line(const pb_page *page, const char *name) {
   char *label = pb_arena_print(page->arena, "%s", name);
   if (!label) return "";
   pb_text_make_printable(label);
   for (char *each = label; (each = strchr(each, '\n'));) *each = ' ';
-  if (!label[pb_text_fitting(label, WIDEST_LABEL)]) return label;
-  const char *end = label + strlen(label) - END_BYTES;
-  while ((*end & 0xC0) == 0x80) end++;
-  const int start = (int)pb_text_fitting(label, WIDEST_LABEL - END_BYTES - 2);
-  return PB_PHRASE(page->arena, "%.*s..%s", start, label, end);
+  return label;
+}
+
+const char *pb_page_label(const pb_page *page, const char *name) {
+  return pb_phrase_shortened(page->arena, one_line(page, name), WIDEST_LABEL, 6);
+}
+
+// A name as long as a sentence needs more of its end to be known.
+const char *pb_page_term_label(const pb_page *page, const char *name) {
+  enum { SENTENCE_BYTES = 60 };
+  if (strlen(name) <= SENTENCE_BYTES) return pb_page_label(page, name);
+  return pb_phrase_shortened(page->arena, one_line(page, name), 34, 26);
 }
 
 int pb_decimals_for(double value) {

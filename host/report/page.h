@@ -29,7 +29,9 @@ pb_status pb_render(const pb_result *result, bool always_masks, void write(const
 // Cells for a grid.
 const char *pb_page_count(const pb_page *page, int64_t count);
 const char *pb_page_number(const pb_page *page, double value, int decimals);
-const char *pb_page_label(const pb_page *page, const char *name);  // from any bytes; kept short
+const char *pb_page_label(const pb_page *page, const char *name);
+const char *pb_page_term_label(const pb_page *page,
+                               const char *name);  // from any bytes; kept short
 
 const char *pb_page_percent(const pb_page *page, double share);
 

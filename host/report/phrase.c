@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/diagnostics/findings.h"
+#include "host/system/characters.h"
 
 enum { MOST_SHOWN = 6 };
 
@@ -27,10 +28,19 @@ const char *pb_phrase_noun(pb_arena *arena, int64_t count, const char *noun) {
   return PB_PHRASE(arena, "%s %s%s", pb_phrase_count(arena, count), noun, count == 1 ? "" : "s");
 }
 
+const char *pb_phrase_shortened(pb_arena *arena, const char *name, int columns, int end_bytes) {
+  const size_t length = strlen(name);
+  if (length <= (size_t)end_bytes || !name[pb_text_fitting(name, columns)]) return name;
+  const char *end = name + length - end_bytes;
+  while ((*end & 0xC0) == 0x80) end++;
+  const int start = (int)pb_text_fitting(name, columns - end_bytes - 2);
+  return PB_PHRASE(arena, "%.*s..%s", start, name, end);
+}
+
 void pb_list_add(pb_list *list, const char *item, pb_arena *arena) {
   if (list->count++ >= MOST_SHOWN) return;
-  list->shown =
-      PB_PHRASE(arena, "%s%s%.100s", pb_or_empty(list->shown), list->shown ? ", " : "", item);
+  list->shown = PB_PHRASE(arena, "%s%s%s", pb_or_empty(list->shown), list->shown ? ", " : "",
+                          pb_phrase_shortened(arena, item, 100, 70));
 }
 
 const char *pb_list_text(const pb_list *list, pb_arena *arena) {

@@ -23,6 +23,10 @@ const char *pb_phrase_mean(pb_family family, bool capital);
 const char *pb_phrase_count(pb_arena *arena, int64_t count);                   // 1,629
 const char *pb_phrase_noun(pb_arena *arena, int64_t count, const char *noun);  // 1 row, 2 rows
 
+// A name in about `columns` columns of a terminal. A longer one keeps its last `end_bytes` and
+// loses its middle, since levels and the codes of health records often differ only at their ends.
+const char *pb_phrase_shortened(pb_arena *arena, const char *name, int columns, int end_bytes);
+
 // A list that stays short: "a, b, c and 120 more". Starts zeroed.
 typedef struct pb_list {
   const char *shown;

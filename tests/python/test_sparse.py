@@ -284,3 +284,27 @@ def test_a_faulty_long_table_leaves_no_file(tmp_path, patients, entries, message
     with pytest.raises(paribus.BadInput, match=message):
         convert_long(tmp_path, patients, entries)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+# ---- Reports ----
+
+
+def test_balance_covers_every_column_and_the_page_stays_short():
+    random = np.random.default_rng(4)
+    rows, width = 600, 11_000
+    x = sparse.random(rows, width, 0.001, "lil", random_state=random)
+    t = random.integers(2, size=rows)
+    x[:, -1] = (random.random((rows, 1)) < 0.2 + 0.4 * t[:, None]) * 1.0
+    stem = "condition_era group during day -365 through 0 days relative to index: "
+    held = AnnData()
+    held.obs, held.X = pd.DataFrame({"t": t}), x.tocsr().sign()
+    held.var_names = [f"{stem}disorder of the kind numbered {j}" for j in range(width)]
+    result = paribus.diagnose(held, treatment="t", covariates="X", penalty=0.1)
+    shares = np.array([np.ravel(held.X[t == arm].mean(axis=0)) for arm in (0, 1)])
+    spread = np.sqrt((shares * (1 - shares)).mean(axis=0))
+    expected = (shares[1] - shares[0]) / np.where(spread > 0, spread, 1)
+    assert [each["smd_before"] for each in result.balance] == approx(expected)
+    text, page = str(result), result.to_html()
+    assert len(text) < 10_000 and len(page) < 200_000
+    assert " ".join(text.split()).count("numbered 10999") == 2  # in the verdict and in the table
+    assert "numbered 10999" in page and f"{round(shares[1, -1] * t.sum())} (" not in page

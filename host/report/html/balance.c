@@ -9,8 +9,14 @@ static int64_t listed_count(const pb_result *result) {
   return result->covariate_count <= WHOLE ? result->covariate_count : FEW;
 }
 
+// Among so many flags some nest, as a code does in its parent, and their counts would tell how few
+// rows have one without the other.
+static bool shows_counts(const pb_result *result) {
+  return result->covariate_count <= WHOLE || result->hidden_under == 0;
+}
+
 static const char *term_words(const pb_page *page, int64_t j) {
-  return PB_PHRASE(page->arena, "%.160s", pb_covariate_words(page, j));
+  return pb_phrase_shortened(page->arena, pb_covariate_words(page, j), 160, 110);
 }
 
 static bool fails(const pb_page *page, const pb_view *view, int64_t j, int weighting) {
@@ -36,7 +42,7 @@ static const char *summary_words(const pb_page *page, const pb_view *view, int64
   if (isnan(own->mean[weighting])) return "-";
   if (state.is_flag) {
     const char *share = pb_page_percent(page, own->mean[weighting]);
-    if (weighting == PB_AFTER) return share;
+    if (weighting == PB_AFTER || !shows_counts(page->result)) return share;
     return PB_PHRASE(page->arena, "%s (%s)", pb_page_count(page, own->non_zeros), share);
   }
   const int decimals = pb_decimals_for(
@@ -79,11 +85,12 @@ static void write_table(const pb_page *page, const pb_view *view) {
   if (!order) return;
   pb_markup(page,
             "<figure><table><caption><b>Baseline characteristics%s.</b> %s"
-            "Values are mean (SD), or n (%%).%s SMD, standardised mean difference; VR, variance "
+            "Values are mean (SD), or %s.%s SMD, standardised mean difference; VR, variance "
             "ratio%s.</caption><thead>",
             view->place,
             PB_CLAUSE(page, !is_whole, "The %d of %s terms that differed most before weighting. ",
                       FEW, pb_page_count(page, result->covariate_count)),
+            shows_counts(result) ? "n (%)" : "%",
             result->options.weights ? " All but n use the sampling weights." : "",
             view->report->has_scores ? "; ESS, effective sample size" : "");
   if (view->report->has_scores) {
