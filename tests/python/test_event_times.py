@@ -11,6 +11,7 @@ import numpy as np
 import pandas
 import pytest
 from test_batch import needs_mpi, run, stored
+from test_penalty import lasso
 
 import paribus
 
@@ -74,6 +75,10 @@ def weigh(data, w, options):
     """The rows' weights after any trimming, and their inverse weights."""
     if "propensity" in options:
         chances = np.column_stack([1 - data["score"], data["score"]])
+    elif "penalty" in options:
+        x = design_of(data)[:, 1:]
+        score = lasso(x, data["t"], w, options["penalty"])(x)
+        chances = np.column_stack([1 - score, score])
     else:
         chances = regress(design_of(data), data["t"], w)
     if "trim" in options:
@@ -151,14 +156,16 @@ def sandwich(function, data, options):
     return np.sqrt((squares.T / data.get(options.get("frequency"), 1)).sum(1))
 
 
-def check(function, data, options, errors=True):
+def check(function, data, options):
     """The estimates, their errors, and the first replicates."""
     result = paribus.estimate(data, **options, replicates=72, save_weights=72)
     effects = result.estimates + result.subgroup_differences
     found = working(effects, [effect["estimate"] for effect in effects])
-    assert found == pytest.approx(function(base_weights(data, options)), rel=1e-7, abs=1e-9)
-    se = np.array([effect["se_sandwich"] for effect in effects])
-    if errors:
+    is_penalised = "penalty" in options
+    se = np.array([effect["se" if is_penalised else "se_sandwich"] for effect in effects])
+    gaps = found - function(base_weights(data, options))
+    assert np.all(abs(gaps) <= (1e-3 if is_penalised else 1e-7) * se)
+    if not is_penalised:
         assert se == pytest.approx(sandwich(function, data, options), rel=1e-3)
     result.write_hdf5("result.h5")
     with h5py.File("result.h5") as file:
@@ -195,6 +202,25 @@ def test_estimates_errors_and_replicates_are_those_of_plain_loops(options):
     result = check(lambda w: reference(data, w, options), data, options)
     assert [effect["scale"] for effect in result.estimates[:4]] == SCALES
     assert any("censoring" in each for each in result.to_dict()["assumptions"])
+
+
+def test_a_penalised_propensity_model_is_refitted_and_shared():
+    data, options = make(400), ROLES | BOTH | {"penalty": 0.03, "shared_propensity": True}
+    result = check(lambda w: reference(data, w, options), data, options)
+    assert [effect["se_sandwich"] is None for effect in result.estimates[3:5]] == [False, True]
+
+
+def test_without_censoring_every_replicate_is_that_of_the_flag_at_the_horizon():
+    data = make(60, seed=0)
+    data["x"] += 1.5 * data["t"]  # so that some replicates need exact fits
+    data["y"], data["flag"] = np.ones(60), 1.0 * (data["days"] <= 15)
+    options = {"treatment": "t", "covariates": "x + z", "trim": 0.1, "estimator": "ipw"}
+    timed = paribus.estimate(data, **ROLES | options | {"horizon": 15}, replicates=300)
+    plain = paribus.estimate(data, **options, outcome="flag", replicates=300)
+    assert timed.to_dict()["bootstrap"]["refitted_exactly"] > 0
+    error = plain.estimates[0]["se_sandwich"]
+    assert timed.estimates[0]["se_sandwich"] == pytest.approx(error)
+    assert np.all(abs(timed.replicates[:, 0] - plain.replicates[:, 0]) <= 0.02 * error)
 
 
 def test_curves_and_counts_are_those_of_plain_loops():
@@ -311,7 +337,7 @@ def assert_same_curves(path, plain):
 
 
 def test_shards_checkpoints_and_tight_memory_change_nothing():
-    words = write(150_000, whole=False)
+    words = [*write(135_000, whole=False), "--replicates", 20]  # over a span of blocks
     run(*words, "--output", "plain.h5", "--threads", 2)
     run(*words, "--output", "tight.h5", "--threads", 1, "--memory", "110M")
     assert np.array_equal(stored("tight.h5")[1], stored("plain.h5")[1])
@@ -330,7 +356,7 @@ def test_shards_checkpoints_and_tight_memory_change_nothing():
 @needs_mpi
 @pytest.mark.parametrize(("rows", "split"), [(2000, "replicates"), (70_000, "rows")])
 def test_ranks_agree_with_one_process(rows, split):
-    words = write(rows, whole=False)
+    words = [*write(rows, whole=False), "--replicates", 40]
     run(*words, "--output", "plain.h5")
     run(*words, "--output", "mpi.h5", ranks=2)
     assert stored("mpi.h5")[0]["run"]["split"] == split
@@ -387,3 +413,17 @@ def test_outcomes_keep_their_own_rows_under_one_propensity_model(options):
     blind = {key: options[key] for key in options if key not in ("estimator", "shared_propensity")}
     balance = [[term["smd_after"] for term in each.balance] for each in (result, paribus.diagnose(data, **blind))]
     assert balance[0] == pytest.approx(balance[1], abs=1e-8)
+
+
+def test_an_outcome_that_lacks_a_few_rows_has_its_sizes_masked():
+    data = make(500)
+    data["y"][np.flatnonzero(data["t"] == 1)[:3]] = np.nan
+    options = ROLES | BOTH | {"shared_propensity": True, "min_cell": 11, "replicates": 0}
+    result = paribus.estimate(data, **options)
+    document = result.to_dict()
+    assert [each["treated"]["rows"] is None for each in document["outcomes"]] == [True, False]
+    assert [each["rows"] for each in document["rows"]["missing"] if each["column"] == "y"] == [None]
+    assert all(point["at_risk"] is None for point in result.curves if point["outcome"] == "y")
+    treated = data["t"].sum()
+    assert f"n&nbsp;=&nbsp;{treated}<" in result.to_html()
+    assert not re.search(rf">{treated - 3}\b(?!\.)", result.to_html())
