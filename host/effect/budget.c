@@ -210,9 +210,11 @@ static void announce(const pb_design *design, const pb_options *options, int64_t
 }
 
 // Blocks are quick to make again from a table in memory, so a large one is never held twice.
+// An outcome's exits take a search to make, and stand for two of the table's columns.
 static int64_t frame_keep_bytes(const pb_design *design) {
   const int64_t as_floats = pb_block_count(design) * PB_BLOCK_ROWS * widest(design) * 4;
-  return pb_max(64 * MEBIBYTE, as_floats / 3 * 2);
+  const int64_t exits = design->timelines ? design->rows * design->outcome_count * 8 : 0;
+  return pb_max(64 * MEBIBYTE, as_floats / 3 * 2 + exits);
 }
 
 pb_status pb_plan_budget(const pb_analysis *analysis, int64_t cap, pb_budget *budget,

@@ -116,7 +116,7 @@ typedef struct pb_effect {
   const char *estimand;
   const char *treated;
   const char *control;
-  const char *scale;  // "difference", "ratio" or "odds-ratio"
+  const char *scale;  // "difference", "ratio", "odds-ratio", "rmst-difference" or "hazard-ratio"
   double estimate;
   double mean_treated;
   double mean_control;

@@ -17,7 +17,13 @@ import paribus
 
 HORIZON = 40
 SCALES = ["difference", "ratio", "rmst-difference", "hazard-ratio"]
-ROLES = {"treatment": "t", "outcome": "y", "time": "days", "horizon": HORIZON, "covariates": "x + z"}
+ROLES = {
+    "treatment": "t",
+    "outcome": "y",
+    "time": "days",
+    "horizon": HORIZON,
+    "covariates": "x + z",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +99,9 @@ def curve(days, y, death, w, horizon=HORIZON):
     """The risk and the restricted mean."""
     times = np.unique(days[(days <= horizon) & (y + death > 0) & (w > 0)])
     at_risk = (days >= times[:, None]) @ w
-    hazards = [(days == times[:, None]) @ (w * each) / at_risk for each in (y, np.maximum(y, death))]
+    hazards = [
+        (days == times[:, None]) @ (w * each) / at_risk for each in (y, np.maximum(y, death))
+    ]
     survival = np.cumprod([1, *(1 - hazards[1])])
     return survival[:-1] @ hazards[0], survival @ np.diff([0, *times, horizon])
 
@@ -244,7 +252,9 @@ def test_curves_and_counts_are_those_of_plain_loops():
 
 def test_a_competing_event_may_be_a_level_of_the_outcome():
     data = make(300)
-    data["status"] = np.array(["lost", "relapse", "died"])[(data["y"] + 2 * data["death"]).astype(int)]
+    data["status"] = np.array(["lost", "relapse", "died"])[
+        (data["y"] + 2 * data["death"]).astype(int)
+    ]
     flags = paribus.estimate(data, **ROLES, competing="death", replicates=0)
     roles = ROLES | {"outcome": "status", "event": "relapse"}
     levels = paribus.estimate(data, **roles, competing="died", replicates=0)
@@ -386,7 +396,8 @@ def shared_means(data, w, options):
                 [
                     np.average(y, weights=w * rows),
                     np.average(y, weights=inverse * rows),
-                    np.average(fitted, weights=target) + np.average(y - fitted, weights=inverse * rows),
+                    np.average(fitted, weights=target)
+                    + np.average(y - fitted, weights=inverse * rows),
                     np.average(predict(inverse * rows), weights=target),
                 ]
             )
@@ -411,7 +422,10 @@ def test_outcomes_keep_their_own_rows_under_one_propensity_model(options):
     assert document["outcomes"][1]["treated"]["events"] == np.nansum(data["y2"] * data["t"])
     assert any("One propensity model" in note for note in result.notes)
     blind = {key: options[key] for key in options if key not in ("estimator", "shared_propensity")}
-    balance = [[term["smd_after"] for term in each.balance] for each in (result, paribus.diagnose(data, **blind))]
+    balance = [
+        [term["smd_after"] for term in each.balance]
+        for each in (result, paribus.diagnose(data, **blind))
+    ]
     assert balance[0] == pytest.approx(balance[1], abs=1e-8)
 
 
