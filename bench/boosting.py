@@ -26,7 +26,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 FOLDS = 5
 
 
-class Stopped(BaseEstimator):
+class Stopped(BaseEstimator):  # type: ignore[misc]
     """As in docs/learners.md, for over 2,500 rows: a linear index, and a fifth held out."""
 
     def __init__(self, threads: int = 1) -> None:
@@ -60,13 +60,13 @@ class Stopped(BaseEstimator):
         return np.asarray(self.model_.predict(self.widened(x)))
 
 
-class Regressor(RegressorMixin, Stopped):
+class Regressor(RegressorMixin, Stopped):  # type: ignore[misc]
     def fit(self, x: np.ndarray, y: np.ndarray) -> "Regressor":
         self.grow(xgboost.XGBRegressor, x, y, 1)
         return self
 
 
-class Classifier(ClassifierMixin, Stopped):
+class Classifier(ClassifierMixin, Stopped):  # type: ignore[misc]
     def fit(self, x: np.ndarray, y: np.ndarray) -> "Classifier":
         self.classes_ = np.array([0, 1])
         self.grow(xgboost.XGBClassifier, x, y, float(y.var()))

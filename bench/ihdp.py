@@ -28,7 +28,14 @@ def error_of(program: list[str], learner: str, source: Path, folder: Path) -> fl
     held = rows[rows["test"] == 1]
     write(folder / "training.csv", rows[rows["test"] == 0], ["t", "y", *COVARIATES])
     write(folder / "held.csv", held, COVARIATES)
-    command = [*program, folder / "training.csv", "--treatment", "t", "--outcome", "y"]
+    command: list[str | Path] = [
+        *program,
+        folder / "training.csv",
+        "--treatment",
+        "t",
+        "--outcome",
+        "y",
+    ]
     command += ["--covariates", ".", "--learner", learner, "--predict", folder / "held.csv"]
     run = subprocess.run(
         [*command, "--output", folder / "cate.csv"], capture_output=True, text=True

@@ -4,12 +4,13 @@ PARIBUS_BUILD=build PYTHONPATH=python python bench/learner_errors.py coverage --
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 
 import paribus
 
-ROLES = {"treatment": "t", "outcome": "y", "covariates": "X", "progress": False}
+ROLES: dict[str, Any] = {"treatment": "t", "outcome": "y", "covariates": "X", "progress": False}
 
 
 def cohort(seed: int, rows: int, curved: bool) -> dict[str, np.ndarray]:

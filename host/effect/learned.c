@@ -93,7 +93,8 @@ static double loss_of(bool is_chance, double y, double mean) {
   return -log(fmax(y > 0 ? mean : 1 - mean, PB_NEGLIGIBLE));
 }
 
-static void find_losses(const pb_lesson *lesson, const pb_predictions *held_out,
+// `predicted` is by arm.
+static void find_losses(const pb_lesson *lesson, double *const *predicted,
                         pb_model_losses *losses) {
   const int64_t count = lesson->examples.rows;
   double sizes[2] = {0};
@@ -108,8 +109,7 @@ static void find_losses(const pb_lesson *lesson, const pb_predictions *held_out,
     const double share = lesson->weights[i] / (double)count;
     const double y = lesson->y ? lesson->y[i] : arm;
     const double plain = lesson->y ? sums[arm] / sizes[arm] : sizes[PB_TREATED] / (double)count;
-    const double *predicted = lesson->y ? held_out->means[arm] : held_out->scores;
-    losses->loss += share * loss_of(is_chance, y, predicted[i]);
+    losses->loss += share * loss_of(is_chance, y, predicted[arm][i]);
     losses->baseline += share * loss_of(is_chance, y, plain);
   }
   losses->is_fitted = true;
@@ -212,10 +212,10 @@ static pb_status cross_fit(school *self, const pb_study *study, pb_cross_fit *fi
                                    .scores = together ? out->scores : NULL};
     PB_TRY(pb_cross_predict(&self->teacher, &outcome, patients->folds, wanted,
                             &learning->outcome.facts, error));
-    find_losses(&outcome, out, &learning->outcome);
+    find_losses(&outcome, out->means, &learning->outcome);
   }
   if (!out->scores) return PB_OK;
-  find_losses(&arms, out, &learning->score);
+  find_losses(&arms, (double *const[]){out->scores, out->scores}, &learning->score);
   PB_TRY(check_counterparts(self->analysis, fit, error));
   return check_surprises(self->analysis, fit, error);
 }
