@@ -40,7 +40,7 @@ const char *pb_phrase_shortened(pb_arena *arena, const char *name, int columns, 
 void pb_list_add(pb_list *list, const char *item, pb_arena *arena) {
   if (list->count++ >= MOST_SHOWN) return;
   list->shown = PB_PHRASE(arena, "%s%s%s", pb_or_empty(list->shown), list->shown ? ", " : "",
-                          pb_phrase_shortened(arena, item, 100, 70));
+                          pb_phrase_shortened(arena, pb_or_empty(item), 100, 70));
 }
 
 const char *pb_list_text(const pb_list *list, pb_arena *arena) {

@@ -172,6 +172,16 @@ def test_what_a_penalty_allows_and_spares(records):
             fit(wide, **options)
 
 
+def test_a_penalised_fit_is_the_dense_one_and_keeps_what_is_spared(records):
+    options = {"penalty": 0.5, "unpenalised": "X31 + rare"}
+    ours, dense = (
+        fit(records | {"X": each}, ".", **options).to_dict()["outcomes"][0]["models"][-1]
+        for each in (sparse.csr_array(records["X"] / 3), records["X"] / 3)
+    )
+    assert {"t", "X31", "rare"} <= set(ours["terms"]) and len(ours["terms"]) < WIDTH / 4
+    assert (ours["terms"], ours["coefficients"]) == (dense["terms"], approx(dense["coefficients"]))
+
+
 class AnnData:
     """As much of one as is read."""
 
@@ -308,3 +318,6 @@ def test_balance_covers_every_column_and_the_page_stays_short():
     assert len(text) < 10_000 and len(page) < 200_000
     assert " ".join(text.split()).count("numbered 10999") == 2  # in the verdict and in the table
     assert "numbered 10999" in page and f"{round(shares[1, -1] * t.sum())} (" not in page
+    assert "zeroes every column" in str(
+        paribus.diagnose(held, treatment="t", covariates="X", penalty=1)
+    )

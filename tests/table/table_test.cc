@@ -250,12 +250,12 @@ TEST_F(Table, ALockedReadOnlyFileOpens) {
 
 TEST_F(Table, ANewerFormatIsRefused) {
   const Cells values = {1, 2, 3};
-  const int version = 3;
+  const int version = 4;
   const hid_t file = Create();
   Put(file, "x", H5T_NATIVE_DOUBLE, {3}, values.data());
   ASSERT_TRUE(pb_hdf5_set_attribute(file, "paribus_format", H5T_NATIVE_INT, -1, &version));
   H5Fclose(file);
-  EXPECT_THAT(Read(path_, "x").message, HasSubstr("format 3, from a newer Paribus"));
+  EXPECT_THAT(Read(path_, "x").message, HasSubstr("format 4, from a newer Paribus"));
 }
 
 TEST_F(Table, Hdf5RefusalsNameTheCause) {
