@@ -1,8 +1,5 @@
 // The contract of the seam's matrix product: every back end gives what three plain loops give.
-#include <emulator.h>
-#include <gtest/gtest.h>
-
-#include "tests/engine/cohorts.h"
+#include "tests/engine/seam.h"
 
 namespace {
 
@@ -12,20 +9,11 @@ struct ProductCase {
   bool is_upper = false;
 };
 
-class Multiply : public testing::TestWithParam<Target> {
+class Multiply : public Seam {
  protected:
-  void SetUp() override {
-    emulator::reset();
-    backend_ = BackendFor(GetParam());
-    if (backend_ == nullptr) GTEST_SKIP() << "no GPU";
-    const pb_backend_request request = {0, 2, 0, GetParam().variant};
-    ASSERT_EQ(backend_->open(&request, &device_, &error_), PB_OK) << error_.message;
-  }
-
   void TearDown() override {
     for (void *twin : twins_) backend_->free_twin(device_, twin);
-    if (device_ != nullptr) backend_->close(device_);
-    EXPECT_EQ(emulator::live_objects(), 0);
+    Seam::TearDown();
   }
 
   // Eighths from -1 to 1, whose sums of products are exact in float.
@@ -93,9 +81,6 @@ class Multiply : public testing::TestWithParam<Target> {
     EXPECT_EQ(wrong, 0) << c.rows << " by " << c.columns << ", form " << form;
   }
 
-  const pb_backend *backend_ = nullptr;
-  pb_device *device_ = nullptr;
-  pb_error error_ = {};
   std::vector<void *> twins_;
   uint32_t state_ = 1;
 };
