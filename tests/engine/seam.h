@@ -177,6 +177,8 @@ class Seam : public testing::TestWithParam<Target> {
     return row_values_[row >= second_block_ ? 1 : 0][value * PB_BLOCK_ROWS + rows_[row].place];
   }
 
+  const pb_backend *backend_ = nullptr;
+  pb_device *device_ = nullptr;
   pb_error error_ = {""};
   pb_arena arena_ = {};
   Generator draw_{kRows, 5};
@@ -250,8 +252,6 @@ class Seam : public testing::TestWithParam<Target> {
     pb_evaluator_free(evaluator);
   }
 
-  const pb_backend *backend_ = nullptr;
-  pb_device *device_ = nullptr;
   Scratch scratch_;
   pb_table *table_ = nullptr;
   pb_cohort cohort_ = {};
