@@ -13,9 +13,9 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from reading import timed
 
 from paribus._library import PROGRAM
+from reading import timed
 
 HORIZON = 1825
 

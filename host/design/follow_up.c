@@ -60,7 +60,19 @@ pb_status pb_follow_up_find(pb_design_state *state, int64_t *columns) {
   return state->no_competing_column ? PB_OK : PB_OUT_OF_MEMORY(state->error);
 }
 
+static pb_status check_competing_level(pb_design_state *state) {
+  for (int64_t k = 0; k < state->outcome_count; k++) {
+    pb_levels levels;
+    PB_TRY(pb_levels_read(state, &state->outcomes[k], &levels));
+    if (pb_levels_have(&levels, state->options->competing)) return PB_OK;
+  }
+  return PB_FAIL(state->error, PB_BAD_INPUT,
+                 "--competing is neither a level of an outcome nor a column: %s",
+                 state->no_competing_column);
+}
+
 pb_status pb_follow_up_survey(pb_design_state *state) {
+  if (state->follow_ups && state->no_competing_column) return check_competing_level(state);
   if (!state->follow_ups || !state->follow_ups->competing.option) return PB_OK;
   pb_probe **probes = PB_NEW(&state->arena, pb_probe *, state->outcome_count);
   if (!probes) return PB_OUT_OF_MEMORY(state->error);
@@ -70,30 +82,26 @@ pb_status pb_follow_up_survey(pb_design_state *state) {
                    state->error);
 }
 
-static pb_status code_levels(pb_design_state *state, pb_role *role, const pb_levels *levels) {
-  const pb_options *options = state->options;
-  const char *event = options->event ? options->event : "1";
-  int codes[PB_MOST_GROUPS + 1] = {0};
-  int counts[PB_CAUSES] = {0};
+// An outcome may have had no event, if its other level is plainly censoring.
+static pb_status code_levels(pb_design_state *state, pb_role *role, const pb_levels *levels,
+                             const char *event) {
+  double *codes = PB_NEW(&state->arena, double, levels->count);
+  if (!codes) return PB_OUT_OF_MEMORY(state->error);
+  int others = 0;
+  bool is_clear = pb_levels_have(levels, event);
   for (int64_t i = 0; i < levels->count; i++) {
-    codes[i] = pb_level_is(levels, i, options->competing) ? 2 : pb_level_is(levels, i, event);
-    counts[codes[i]]++;
+    codes[i] =
+        pb_level_is(levels, i, state->options->competing) ? 2 : pb_level_is(levels, i, event);
+    others += codes[i] == 0;
+    is_clear |= strcmp(levels->labels[i], "0") == 0;
   }
-  if (counts[2] == 0) {
-    return PB_FAIL(state->error, PB_BAD_INPUT,
-                   "--competing is neither a level of the outcome '%s' nor a column: %s",
-                   role->name, state->no_competing_column);
-  }
-  if (counts[0] > 1 || counts[1] == 0) {
-    return PB_FAIL_IN(state, state->error, PB_BAD_INPUT,
-                      "the outcome '%s' has %s; it needs one for --event, one for --competing, and "
-                      "at most one more for censoring",
-                      role->name,
-                      levels->count > PB_CAUSES + 1 ? "over four values" : levels->list);
-  }
-  PB_TRY(pb_levels_code(state, role, levels, codes));
+  role->codes = codes;
   role->recoded = true;
-  return PB_OK;
+  if (others <= 1 && is_clear && strcmp(event, state->options->competing) != 0) return PB_OK;
+  return PB_FAIL_IN(state, state->error, PB_BAD_INPUT,
+                    "the outcome '%s' has %s; it needs one for --event, another for --competing, "
+                    "and at most one more for censoring",
+                    role->name, levels->count > PB_CAUSES + 1 ? "over four values" : levels->list);
 }
 
 static pb_status refuse_flag(const pb_design_state *state, const pb_role *role,
@@ -119,8 +127,9 @@ pb_status pb_follow_up_code(pb_design_state *state, int64_t outcome, pb_outcome 
   PB_TRY(pb_levels_read(state, flag, &levels));
   if (!state->no_competing_column)
     return levels.distinct > 2 ? refuse_flag(state, flag, &levels) : PB_OK;
-  PB_TRY(code_levels(state, flag, &levels));
-  *coded = (pb_outcome){flag->name, PB_BINOMIAL, .event = flag->labels[1],
+  const char *event = state->options->event ? state->options->event : "1";
+  PB_TRY(code_levels(state, flag, &levels, event));
+  *coded = (pb_outcome){flag->name, PB_BINOMIAL, .event = event,
                         .is_control = state->is_control && state->is_control[flag->column]};
   return PB_OK;
 }

@@ -17,7 +17,7 @@ typedef struct pb_endings {
   const pb_follow_up *roles;
   const double *flags;
   const double *times;
-  const double *competing;  // or NULL
+  const double *competing;  // the flags again, unless it has a column
   double horizon;
 } pb_endings;
 
@@ -27,14 +27,13 @@ static inline const double *pb_role_cells(const pb_block *block, const pb_role *
 
 static inline pb_endings pb_block_endings(const pb_block *block, const pb_follow_up *roles,
                                           double horizon) {
-  return (pb_endings){roles, pb_role_cells(block, roles->flag), pb_role_cells(block, &roles->time),
-                      roles->competing.option ? pb_role_cells(block, &roles->competing) : NULL,
-                      horizon};
+  return (pb_endings){
+      roles, pb_role_cells(block, roles->flag), pb_role_cells(block, &roles->time),
+      pb_role_cells(block, roles->competing.option ? &roles->competing : roles->flag), horizon};
 }
 
 static inline bool pb_has_ending(const pb_endings *rows, int64_t i) {
-  return !isnan(rows->flags[i]) && !isnan(rows->times[i]) &&
-         !(rows->competing && isnan(rows->competing[i]));
+  return !isnan(rows->flags[i]) && !isnan(rows->times[i]) && !isnan(rows->competing[i]);
 }
 
 // A column in single precision has the horizon only as nearly as it can.
@@ -48,8 +47,9 @@ static inline double pb_flag_code(const pb_role *role, double cell) {
 
 static inline pb_cause pb_ending_cause(const pb_endings *rows, int64_t i) {
   const double code = pb_flag_code(rows->roles->flag, rows->flags[i]);
-  const bool competes =
-      rows->competing ? pb_flag_code(&rows->roles->competing, rows->competing[i]) == 1 : code == 2;
+  const bool competes = rows->roles->competing.option
+                            ? pb_flag_code(&rows->roles->competing, rows->competing[i]) == 1
+                            : code == 2;
   const bool is_seen = pb_ending_time(rows, i) <= rows->horizon;
   const int is_event = is_seen & (code == 1);
   const int is_competing = is_seen & competes & !is_event;

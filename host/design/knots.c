@@ -75,7 +75,7 @@ static void add_time(collection *self, double time) {
 static void add_block(void *context, const pb_block *block) {
   collection *self = context;
   const pb_endings rows = pb_block_endings(block, self->roles, self->horizon);
-  double times[PB_BLOCK_ROWS];
+  double times[PB_BLOCK_ROWS] = {0};
   int64_t count = 0;
   for (int64_t i = 0; i < block->count; i++) {
     times[count] = pb_ending_time(&rows, i);
@@ -125,7 +125,7 @@ static pb_status finish(collection *self, pb_design_state *state, pb_timeline *t
   if (roles->competing.column == roles->flag->column) timeline->competing = NULL;
   if (state->no_competing_column) {
     timeline->competing =
-        pb_arena_print(&state->arena, "%s = %s", roles->flag->name, roles->flag->labels[2]);
+        pb_arena_print(&state->arena, "%s = %s", roles->flag->name, state->options->competing);
   }
   return state->arena.failed ? PB_OUT_OF_MEMORY(state->error) : PB_OK;
 }

@@ -17,6 +17,10 @@ static const char *identify(const pb_analysis *analysis, pb_arena *arena) {
   uint64_t order = 0;
   for (int64_t k = 0; k < design->outcome_count; k++)
     order = chain(order, design->outcomes[k].name);
+  for (int64_t k = 0; design->timelines && k < design->outcome_count; k++) {
+    const pb_timeline *timeline = &design->timelines[k];
+    order = chain(chain(order, timeline->time), timeline->competing ? timeline->competing : "");
+  }
   for (int use = 0; use < PB_LENGTHS; use++) {
     const pb_matrix *matrix = &design->matrices[design->matrix_of[use]];
     for (int64_t j = 0; j < matrix->column_count; j++) order = chain(order, matrix->names[j]);

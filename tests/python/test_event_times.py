@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 import pandas
 import pytest
-from test_batch import needs_mpi, run, stored
-from test_penalty import lasso
 
 import paribus
+from test_batch import needs_mpi, run, stored
+from test_penalty import lasso
 
 HORIZON = 40
 SCALES = ["difference", "ratio", "rmst-difference", "hazard-ratio"]
@@ -262,6 +262,12 @@ def test_a_competing_event_may_be_a_level_of_the_outcome():
     assert "cause-specific" in repr(levels)
     with pytest.raises(paribus.BadInput, match="name it with --competing"):
         paribus.estimate(data, **roles)
+    data["coded"], data["never"] = data["y"] + 2 * data["death"], 2 * data["death"]
+    several = paribus.estimate(
+        data, **ROLES | {"outcome": "coded,never"}, competing=2, replicates=0
+    )
+    assert several.estimates[0]["estimate"] == flags.estimates[0]["estimate"]
+    assert several.estimates[8]["mean_treated"] == 0
 
 
 def test_few_events_give_score_intervals_or_none():
@@ -427,6 +433,25 @@ def test_outcomes_keep_their_own_rows_under_one_propensity_model(options):
         for each in (result, paribus.diagnose(data, **blind))
     ]
     assert balance[0] == pytest.approx(balance[1], abs=1e-8)
+
+
+def test_shared_scores_act_as_given_ones_would_on_the_eligible_rows():
+    data = make(800)
+    data["falls"] = np.floor(abs(data["cost"]))
+    options = {"treatment": "t", "outcome": "falls", "person_time": "weight", "covariates": "x + z"}
+    options |= {"estimator": "ipw-ht,gformula,aipw-ht,strata", "estimand": "ato", "strata": 3}
+    shared = paribus.estimate(data, **options, shared_propensity=True, replicates=4, save_weights=1)
+    shared.write_hdf5("result.h5")
+    with h5py.File("result.h5") as file:
+        drawn = file["weights"][:, 0]
+    errors = np.array([effect["se_sandwich"] for effect in shared.estimates])
+    estimates = shared.to_frame()["estimate"]
+    for w, found, limit in (np.ones(800), estimates, 1e-6), (drawn, shared.replicates[0], 0.02):
+        data |= {"w": w, "score": regress(design_of(data), data["t"], w)[:, 1]}
+        given = {"propensity": "score", "weights": "w", "missing": "drop", "replicates": 0}
+        wanted = paribus.estimate(data, **options | given).to_frame()["estimate"]
+        gaps = working(shared.estimates, found) - working(shared.estimates, wanted)
+        assert np.all(abs(gaps) <= limit * errors)
 
 
 def test_an_outcome_that_lacks_a_few_rows_has_its_sizes_masked():

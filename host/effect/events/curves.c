@@ -18,7 +18,7 @@ enum { MOST_STEPS = 200 };
 // That is kept for each step of the curve, beside the chance of getting through the step.
 PB_INLINE void trace_risks(const pb_bins *bins, int arm, const pb_curve_times *times,
                            const double *sums, const int width, pb_trace *trace) {
-  double through[PB_MOST_CURVE_TIMES][PB_BAND];
+  double through[PB_MOST_CURVE_TIMES][PB_BAND] = {{0}};
   double at_risk[PB_BAND] = {0};
   double time_left[PB_BAND] = {0};
   for (int step = 0; step < times->count; step++) {
