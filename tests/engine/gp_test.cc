@@ -367,6 +367,37 @@ TEST_F(Process, TheBitsIgnoreTheThreads) {
   EXPECT_EQ(shared.variances, alone.variances);
 }
 
+// Heavy weights stand for millions of rows. A tall surface with long length scales makes the
+// basis nearly collinear.
+TEST_F(Process, RoundingDoesNotSpoilAVeryLargeCohort) {
+  Draw(1100, CONTINUOUS);
+  for (int i = 0; i < 1100; i++)
+    y_[i] = Row(i)[1] * Row(i)[1] + arms_[i] * std::tanh(Row(i)[1]) + 0.01 * (i % 3 - 1);
+  pb_gp_model model = {};
+  model.threads = 1, model.backend = pb_cpu_backend(), model.options = &options_;
+  const pb_backend_request request = {0, 1, 0, 0};
+  ASSERT_EQ(model.backend->open(&request, &lesson_.device, &error_), PB_OK);
+  model.device = lesson_.device;
+  pb_gp_kernel &kernel = model.kernel;
+  pb_gp_kernel_make(&kernel, &lesson_, &arena_);
+  Column settings(kernel.centres, kernel.centres + kernel.setting_count);
+  settings[kernel.height_at] = 3;
+  settings[kernel.scale_at[0]] = -3;
+  pb_gp_set(&kernel, settings.data());
+  pb_gp_rows rows = pb_gp_rows_of(&lesson_, &kernel, &model.centre, &model.unit, &arena_);
+  const Column heavy(1100, 1e5);
+  rows.weights = heavy.data();
+  ASSERT_EQ(pb_gp_choose_basis(&kernel, &rows, 1, &model.basis, &arena_, &error_), PB_OK);
+  ASSERT_EQ(pb_gp_condition(&model, &rows, 1, &error_), PB_OK);
+  Column means[2] = {Column(1100), Column(1100)};
+  const pb_predictions out = {{means[0].data(), means[1].data()}, nullptr, nullptr};
+  EXPECT_EQ(pb_gp_predict(&model, lesson_.examples, out, &error_), PB_OK);
+  pb_arena_free(&model.arena);
+  double squares = 0;
+  for (int i = 0; i < 1100; i++) squares += std::pow(means[arms_[i]][i] - y_[i], 2);
+  EXPECT_LT(std::sqrt(squares / 1100), 0.012);  // the wobble's own size is 0.008
+}
+
 TEST_F(Process, LearnsACurvedScore) {
   Draw(1200, ARMS);
   ASSERT_NO_FATAL_FAILURE(Fit());

@@ -71,15 +71,14 @@ static void keep_points(const pool *self, int64_t count, pb_gp_basis *basis, pb_
   const pb_gp_kernel *kernel = basis->kernel;
   basis->size = kernel->lines + count;
   basis->inducing = pb_gp_points_make(kernel, count, arena);
-  pb_factor_allocate(&basis->prior, count, arena);
+  basis->root = PB_NEW(arena, double, count *count);
   if (arena->failed) return;
   for (int64_t k = 0; k < count; k++) {
     const int64_t i = self->chosen[k];
     pb_gp_place(kernel, self->rows.x + i * kernel->columns, self->rows.arms[i], &basis->inducing,
                 k);
     for (int64_t later = k; later < count; later++) {
-      basis->prior.lower[k * count + later] =
-          self->columns[k * self->rows.count + self->chosen[later]];
+      basis->root[k * count + later] = self->columns[k * self->rows.count + self->chosen[later]];
     }
   }
 }
@@ -136,4 +135,7 @@ void pb_gp_expand(const pb_gp_basis *basis, const float *x, int64_t count, const
   }
   pb_gp_covariances(kernel, &strip->points, &basis->inducing, kernel->lines, out + kernel->lines,
                     basis->size, nearness);
+  const int inducing = (int)basis->inducing.count;
+  cblas_dtrsm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, inducing,
+              (int)count, 1, basis->root, inducing, out + kernel->lines, (int)basis->size);
 }

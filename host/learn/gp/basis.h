@@ -1,9 +1,10 @@
 // The functions that the posterior is a sum of: the kernel's lines, and the rest of its covariance
-// with each of some rows, the inducing points.
+// with each of some rows, the inducing points. Those are whitened, so every coefficient has a
+// standard normal prior. Left nearly collinear, their sums over many rows would be lost to
+// rounding.
 #ifndef PB_GP_BASIS_H
 #define PB_GP_BASIS_H
 
-#include "host/fit/cholesky.h"
 #include "host/learn/gp/rows.h"
 
 // Up to PB_GP_EXACT_ROWS every row is an inducing point, unless others already determine it, and so
@@ -11,13 +12,13 @@
 enum { PB_GP_EXACT_ROWS = 1000, PB_GP_MOST_INDUCING = 512, PB_GP_POOL_ROWS = 2048 };
 
 // Rows are expanded a tile at a time, of which a thread takes a strip at a time.
-enum { PB_GP_TILE_ROWS = 2048, PB_GP_STRIP_ROWS = 64 };
+enum { PB_GP_TILE_ROWS = 2048, PB_GP_STRIP_ROWS = 128 };
 
 typedef struct pb_gp_basis {
   const pb_gp_kernel *kernel;
   pb_gp_points inducing;
   int64_t size;     // lines, then inducing points
-  pb_factor prior;  // of the inducing points' covariances, which is their coefficients' precision
+  double *root;     // [inducing.count][inducing.count]: their covariances' Cholesky factor
   double left_out;  // the mean prior variance that the basis misses
 } pb_gp_basis;
 

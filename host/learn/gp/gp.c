@@ -22,7 +22,7 @@ static int64_t most_bytes(int64_t rows, int64_t columns, int threads) {
   const int64_t samples = pb_min(rows, PB_GP_START_ROWS) * (columns + 4);
   const int64_t pool = pb_min(rows, PB_GP_POOL_ROWS) * (point + inducing);
   const int64_t model = inducing * point + 4 * size * size;
-  const int64_t tiles = PB_GP_TILE_ROWS * (6 * size + 5);
+  const int64_t tiles = PB_GP_TILE_ROWS * (4 * size + 5);
   return (int64_t)sizeof(double) * (4 * rows + desks + strips + samples + pool + model + tiles);
 }
 

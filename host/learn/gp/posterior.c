@@ -15,9 +15,6 @@ static const double far_decrement = 10, last_decrement = 1e-3;
 // The precision is kept while no row's log odds have moved further than this since it was summed.
 static const double most_drift = 0.1;
 
-// A function is dropped if others leave less than this share of its precision, which is rounding.
-static const double least_pivot = 1e-13;
-
 typedef struct fit {
   pb_gp_model *model;
   pb_gp_strip *strips;  // [threads]
@@ -81,26 +78,6 @@ static pb_status add_tile(fit *self, const pb_gp_rows *rows, int64_t first, bool
   return model->backend->multiply(model->device, &squares, error);
 }
 
-// The lines' coefficients are standard normal, and the others have the basis's prior precision.
-static void add_prior(fit *self, bool sums_precision) {
-  const pb_gp_model *model = self->model;
-  const int size = (int)model->basis.size, lines = (int)model->kernel.lines, count = size - lines;
-  const double *root = model->basis.prior.lower;
-  double *pull = self->parts;
-  memcpy(pull, model->coefficients, size * sizeof *pull);
-  cblas_dtrmv(CblasColMajor, CblasLower, CblasTrans, CblasNonUnit, count, root, count, pull + lines,
-              1);
-  self->sums[size] -= pb_dot(size, pull, pull) / 2;
-  cblas_dtrmv(CblasColMajor, CblasLower, CblasNoTrans, CblasNonUnit, count, root, count,
-              pull + lines, 1);
-  pb_add_scaled(size, -1, pull, self->sums);
-  if (!sums_precision) return;
-  double *precision = model->precision.lower;
-  for (int64_t j = 0; j < lines; j++) precision[j * size + j] += 1;
-  cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, count, count, 1, root, count, 1,
-              precision + (int64_t)lines * size + lines, size);
-}
-
 static pb_status run_pass(fit *self, const pb_gp_rows *rows, bool sums_precision, pb_error *error) {
   pb_factor *precision = &self->model->precision;
   const int64_t size = precision->size;
@@ -114,10 +91,12 @@ static pb_status run_pass(fit *self, const pb_gp_rows *rows, bool sums_precision
   }
   for (int strip = 0; strip < STRIPS; strip++)
     pb_add_scaled(size + 1, 1, self->parts + strip * (size + 1), self->sums);
-  add_prior(self, sums_precision);
+  // The prior
+  const double *coefficients = self->model->coefficients;
+  pb_add_scaled(size, -1, coefficients, self->sums);
+  self->sums[size] -= pb_dot(size, coefficients, coefficients) / 2;
   if (!sums_precision) return PB_OK;
-  for (int64_t j = 0; j < size; j++)
-    precision->limits[j] = least_pivot * precision->lower[j * size + j];
+  for (int64_t j = 0; j < size; j++) precision->lower[j * size + j] += 1;
   pb_factorise(precision);
   return PB_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef PB_GP_POSTERIOR_H
 #define PB_GP_POSTERIOR_H
 
+#include "host/fit/cholesky.h"
 #include "host/learn/gp/basis.h"
 
 // A binary outcome with many more rows starts from the fit of this many.

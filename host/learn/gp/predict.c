@@ -1,5 +1,6 @@
 // With v the basis's functions at a row, or their difference between its arms, the posterior
-// variance is v' precision^-1 v plus what the basis misses: the prior's less v' prior^-1 v.
+// variance is v' precision^-1 v plus what the basis misses: the prior's less the squares of v past
+// its lines.
 #include <f77blas.h>
 #include <omp.h>
 
@@ -16,20 +17,17 @@ typedef struct forecast {
   double *values;        // [tile_rows][2]: the process in each arm
   // The rest is for variances only.
   double *moments;   // [tile_rows][3]: the effect's variance, the control's, and their covariance
-  double *whitener;  // [size][size + inducing]: the inverse factors, transposed, side by side
-  double *whitened[2];  // [tile_rows][size + inducing]
+  double *whitener;  // [size][size]: the inverse of the precision's factor, transposed
+  double *whitened[2];  // [tile_rows][size]: the functions times that
 } forecast;
 
 enum { OF_EFFECT, OF_CONTROL, OF_BOTH, MOMENTS };
 
-static void invert_factor(const pb_factor *factor, double *out, int64_t stride) {
-  blasint size = (blasint)factor->size, leading = (blasint)stride, failure = 0;
+static void invert_factor(const pb_factor *factor, double *out) {
+  blasint size = (blasint)factor->size, failure = 0;
   for (int64_t j = 0; j < size; j++)
-    memcpy(out + j * stride + j, factor->lower + j * size + j, (size - j) * sizeof *out);
-  dtrtri_("L", "N", &size, out, &leading, &failure);
-  for (int64_t j = 0; j < size; j++) {
-    for (int64_t i = j; i < size; i++) out[j * stride + i] *= !factor->skipped[i];
-  }
+    memcpy(out + j * size + j, factor->lower + j * size + j, (size - j) * sizeof *out);
+  dtrtri_("L", "N", &size, out, &size, &failure);
 }
 
 static void expand_strip(forecast *self, const float *x, int64_t at, int64_t count) {
@@ -79,37 +77,37 @@ static double binary_effect_variance(const double *values, const double *moments
   return sum;
 }
 
-// What the data add to the prior covariance of two whitened vectors.
-static double gain(const pb_gp_basis *basis, const double *a, const double *b) {
-  return pb_dot(basis->size, a, b) -
-         pb_dot(basis->inducing.count, a + basis->size, b + basis->size);
+// What the data add to the prior covariance of two of row i's vectors of functions.
+static double gain(const forecast *self, int64_t i, int a, int b) {
+  const pb_gp_basis *basis = &self->model->basis;
+  const int64_t at = i * basis->size, past_lines = at + basis->kernel->lines;
+  return pb_dot(basis->size, self->whitened[a] + at, self->whitened[b] + at) -
+         pb_dot(basis->inducing.count, self->functions[a] + past_lines,
+                self->functions[b] + past_lines);
 }
 
 static double effect_variance(const forecast *self, int64_t i) {
-  const pb_gp_basis *basis = &self->model->basis;
-  const int64_t width = basis->size + basis->inducing.count;
-  const double *effect = self->whitened[PB_TREATED] + i * width;
-  const double *control = self->whitened[PB_CONTROL] + i * width;
   double *moments = self->moments + i * MOMENTS;
-  moments[OF_EFFECT] = fmax(moments[OF_EFFECT] + gain(basis, effect, effect), 0);
-  if (!basis->kernel->is_binary) return moments[OF_EFFECT] * self->model->unit * self->model->unit;
-  moments[OF_CONTROL] += gain(basis, control, control);
-  moments[OF_BOTH] += gain(basis, control, effect);
+  moments[OF_EFFECT] = fmax(moments[OF_EFFECT] + gain(self, i, PB_TREATED, PB_TREATED), 0);
+  if (!self->model->kernel.is_binary)
+    return moments[OF_EFFECT] * self->model->unit * self->model->unit;
+  moments[OF_CONTROL] += gain(self, i, PB_CONTROL, PB_CONTROL);
+  moments[OF_BOTH] += gain(self, i, PB_CONTROL, PB_TREATED);
   return binary_effect_variance(self->values + 2 * i, moments);
 }
 
 static pb_status find_variances(forecast *self, int64_t first, int64_t count, pb_error *error) {
   const pb_gp_model *model = self->model;
-  const int64_t size = model->basis.size, width = size + model->basis.inducing.count;
+  const int64_t size = model->basis.size;
   for (int arm = model->kernel.is_binary ? PB_CONTROL : PB_TREATED; arm < 2; arm++) {
     const pb_multiplication whitening = {count,
-                                         width,
+                                         size,
                                          size,
                                          .is_double = true,
                                          .left = {.values = self->functions[arm], .stride = size},
-                                         .right = {.values = self->whitener, .stride = width},
+                                         .right = {.values = self->whitener, .stride = size},
                                          .out = self->whitened[arm],
-                                         .out_stride = width};
+                                         .out_stride = size};
     PB_TRY(model->backend->multiply(model->device, &whitening, error));
   }
 #pragma omp parallel for num_threads(model->threads)
@@ -143,15 +141,13 @@ static pb_status predict_tiles(forecast *self, pb_examples examples, pb_error *e
 }
 
 static void prepare_variances(forecast *self, pb_arena *arena) {
-  const pb_gp_basis *basis = &self->model->basis;
-  const int64_t size = basis->size, width = size + basis->inducing.count;
+  const int64_t size = self->model->basis.size;
   self->moments = PB_NEW(arena, double, MOMENTS * self->tile_rows);
-  self->whitener = PB_NEW(arena, double, size *width);
+  self->whitener = PB_NEW(arena, double, size *size);
   for (int arm = 0; arm < 2; arm++)
-    self->whitened[arm] = PB_NEW(arena, double, width * self->tile_rows);
+    self->whitened[arm] = PB_NEW(arena, double, size * self->tile_rows);
   if (arena->failed) return;
-  invert_factor(&self->model->precision, self->whitener, width);
-  invert_factor(&basis->prior, self->whitener + basis->kernel->lines * width + size, width);
+  invert_factor(&self->model->precision, self->whitener);
 }
 
 pb_status pb_gp_predict(const pb_gp_model *model, pb_examples examples, pb_predictions out,
