@@ -42,6 +42,9 @@ static member measure(const pb_outcome_report *report, pb_effect *effect, bool i
   self.value = effect->interval ? to_fit_scale(&self, effect->estimate) : NAN;
   self.below = (self.value - to_fit_scale(&self, effect->lower)) / critical;
   self.above = (to_fit_scale(&self, effect->upper) - self.value) / critical;
+  // The controls measure a penalty's bias with the rest, so its allowance is left out.
+  if (effect->interval && strcmp(effect->interval, pb_interval_names[PB_WIDENED]) == 0)
+    self.below = self.above = fmin(self.below, self.above);
   return self;
 }
 

@@ -6,8 +6,9 @@
 // TF32 puts noise of 3e-4 of its spread into each score. It reaches an effect multiplied by the
 // effect's sensitivity and by the root of the column's variance inflation.
 static const double MOST_TF32_GAIN = 20;
-// A penalised fit has no Hessian to tell. An effect's is about 1, but can be more for IPW.
-static const double PENALISED_SENSITIVITY = 2;
+// A penalised fit has no Hessian to tell. An effect's is about 1, but more for IPW where the
+// covariates all but predict the outcome.
+static const double PENALISED_SENSITIVITY = 3;
 
 static double largest_inflation(const pb_fit *fit, double *matrix) {
   const int64_t columns = fit->basis->columns;
@@ -60,7 +61,8 @@ static double sensitivity(const pb_analysis *analysis, const pb_study *study, in
   const pb_fit *fit = study->full->fits[model];
   const int64_t columns = fit->basis->columns;
   double largest = 1 / pb_dispersion(fit);  // the coefficients themselves must converge too
-  if (fit->penalty) largest *= PENALISED_SENSITIVITY;
+  if (fit->penalty && model <= PB_SCORE_STAGE && study->job.recipe.family == PB_GAUSSIAN)
+    largest *= PENALISED_SENSITIVITY;
   largest = fmax(largest, study->sensitivities[model]);  // its riders'
   for (int k = 0; study->directions[model] && k < study->contrast_count; k++) {
     const double tolerance = analysis->quantities[study->first_contrast + k].tolerance;
@@ -134,7 +136,7 @@ pb_status pb_bootstrap(pb_analysis *analysis, pb_error *error) {
   const int64_t end = pb_wanted_replicates(analysis->options).end;
   bool needs_check = cohort->sums_on_gpu;
   pb_wave wave = {analysis, .needs_check = &needs_check, .first = next_quad(analysis, 0)};
-  if (wave.first == end) return PB_OK;
+  if (wave.first == end && !pb_is_penalised(analysis->options)) return PB_OK;
   PB_TRY(pb_sampler_open(cohort, &analysis->arena, &wave.sampler, error));
   share_tolerances(analysis);
   for (int64_t i = 0; i < analysis->study_count; i++)
@@ -149,6 +151,7 @@ pb_status pb_bootstrap(pb_analysis *analysis, pb_error *error) {
   PB_TRY(pb_team_least(analysis->options->member, &most, error));
   PB_TRY(pb_team_least(pb_row_team(analysis->options), &allow_tf32, error));
   wave.allow_tf32 = allow_tf32;
+  if (pb_is_penalised(analysis->options)) PB_TRY(pb_measure_shrinkage(wave, error));
   for (; wave.first < end; wave.first = next_quad(analysis, wave.first + wave.count)) {
     wave.count = pb_min(most, end - wave.first);
     PB_TRY(pb_run_wave(wave, error));

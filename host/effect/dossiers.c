@@ -47,6 +47,7 @@ static void compile_dossier(const pb_analysis *analysis, int64_t place, pb_dossi
   self->evidence = (pb_evidence){
       .scale = quantity->scale,
       .acceleration = quantity->acceleration,
+      .bias = isfinite(quantity->bias) ? quantity->bias : 0,
       // Times tell much even if every row has the event, as counts do.
       .family = pb_uses_times(quantity->scale) ? PB_COUNTS
                                                : report_of(analysis, quantity)->outcome.family,

@@ -1,12 +1,16 @@
-// The parts of a run that a penalty changes: the full sample's fits, a refusal, and the models'
-// reports.
-#include "host/effect/analysis.h"
+// The parts of a run that a penalty changes: the full sample's fits, a refusal, the bias, and the
+// models' reports.
+#include "host/effect/wave.h"
 #include "host/fit/lasso/penalised.h"
+#include "host/inference/working_scale.h"
 #include "kernels/base/status.h"
 
 // The penalty keeps such a column's scores away from 0 and 1, and so hides that the arms do not
 // overlap.
 static const double COPY_CORRELATION = 0.95;
+// Times what halving every lambda takes off an effect. It would be 2 if the confounding that is
+// left were in proportion to lambda, but weak confounders stay at zero: see docs/penalty.md.
+static const double BIAS_FACTOR = 3;
 
 pb_status pb_survey_for_penalty(pb_analysis *analysis, pb_error *error) {
   const pb_design *design = analysis->design;
@@ -41,6 +45,36 @@ pb_status pb_fit_with_penalty(pb_analysis *analysis, pb_case *cases, pb_error *e
   for (int64_t i = 0; i < analysis->study_count; i++)
     PB_TRY(check_copies(analysis, cases[i].fits[PB_SCORE_STAGE], error));
   return PB_OK;
+}
+
+static void scale_lambdas(const pb_analysis *analysis, double factor) {
+  for (int64_t i = 0; i < analysis->study_count * PB_JOB_MODELS; i++) {
+    const pb_case *full = analysis->studies[i / PB_JOB_MODELS].full;
+    if (full->owns[i % PB_JOB_MODELS])
+      full->fits[i % PB_JOB_MODELS]->penalty->choice.lambda *= factor;
+  }
+}
+
+pb_status pb_measure_shrinkage(pb_wave wave, pb_error *error) {
+  pb_analysis *analysis = wave.analysis;
+  pb_lines probe = {1, analysis->result->ledger.width, NULL};
+  probe.cells = PB_NEW(&analysis->arena, double, probe.width);
+  if (!probe.cells) return PB_OUT_OF_MEMORY(error);
+  wave.first = 0;
+  wave.count = 1;
+  wave.probe = &probe;
+  wave.sampler = (pb_sampler){PB_EXPONENTIAL, .table_rows = wave.sampler.table_rows};
+  scale_lambdas(analysis, 0.5);
+  const pb_status status = pb_run_wave(wave, error);
+  scale_lambdas(analysis, 2);
+  for (int64_t place = 0; place < analysis->reported_count; place++) {
+    pb_quantity *quantity = &analysis->quantities[analysis->reported[place]];
+    quantity->bias =
+        BIAS_FACTOR *
+        (pb_quantity_value(analysis->quantities, analysis->reported[place], analysis->means) -
+         pb_to_working_scale(quantity->scale, probe.cells[PB_LINE_VALUES + place]));
+  }
+  return status;
 }
 
 void pb_report_penalty(const pb_fit *fit, double *coefficients, pb_model_report *report,

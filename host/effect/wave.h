@@ -37,6 +37,9 @@ typedef struct pb_wave {
   int64_t first;      // a multiple of PB_QUAD
   int64_t count;
 
+  // Or NULL. With it, the wave is the full sample as one replicate, and leaves its line here.
+  pb_lines *probe;
+
   pb_arena arena;
   pb_trial *trials;  // [count][study]
   double *means;     // [count][the analysis's]
@@ -49,6 +52,10 @@ typedef struct pb_wave {
   pb_job *jobs;
   int64_t *job_studies;
 } pb_wave;
+
+static inline const pb_lines *pb_wave_ledger(const pb_wave *wave) {
+  return wave->probe ? wave->probe : &wave->analysis->result->ledger;
+}
 
 static inline pb_trial *pb_wave_trial(const pb_wave *wave, int64_t replicate, int64_t study) {
   return &wave->trials[(replicate - wave->first) * wave->analysis->study_count + study];
@@ -76,6 +83,9 @@ static inline bool pb_jumps_with(const pb_study *study, int model) {
 
 // Takes a wave with its first six members set, runs it to the end, and enters it in the ledger.
 pb_status pb_run_wave(pb_wave wave, pb_error *error);
+
+// penalties.c. Sets the quantities' biases. `wave` is as for pb_run_wave.
+pb_status pb_measure_shrinkage(pb_wave wave, pb_error *error);
 
 // Allocates the trials and draws what they need of the weights.
 pb_status pb_start_wave(pb_wave *wave, pb_error *error);

@@ -93,6 +93,7 @@ static void resume_replicate(const pb_wave *wave, double *line) {
 }
 
 void pb_resume_wave(const pb_wave *wave) {
+  if (wave->probe) return;
   const pb_analysis *analysis = wave->analysis;
   const pb_checkpoint *checkpoint = analysis->cohort.checkpoint;
   const bool fits = checkpoint && checkpoint->paused.width == line_width(wave);
@@ -121,7 +122,8 @@ static pb_status share_lines(const pb_wave *wave, pb_arena *arena, pb_error *err
     if (!pb_wave_owns(wave, pb_line_replicate(line)))
       carry_replicate((cursor){line, .reads = true}, wave, pb_line_replicate(line));
   }
-  return cohort->checkpoint ? pb_checkpoint_pause(cohort->checkpoint, lines, error) : PB_OK;
+  return cohort->checkpoint && !wave->probe ? pb_checkpoint_pause(cohort->checkpoint, lines, error)
+                                            : PB_OK;
 }
 
 // Returns whether an effect is undefined.
@@ -150,7 +152,7 @@ void pb_enter_replicate(const pb_wave *wave, int64_t replicate, const double *me
     passes = pb_max(passes, trial->passes);
     is_exact |= trial->state == PB_FITTED_EXACTLY;
   }
-  double *line = pb_line(&wave->analysis->result->ledger, replicate);
+  double *line = pb_line(pb_wave_ledger(wave), replicate);
   if (write_values(wave, means, line + PB_LINE_VALUES) && failure == PB_FAILURES)
     failure = PB_UNDEFINED;
   line[PB_LINE_NUMBER] = (double)(replicate + 1);

@@ -42,7 +42,7 @@ static void set_demands(const pb_analysis *analysis, const pb_study *owner, int 
     sensitivity = fmax(sensitivity, study->sensitivities[model]);
     refit->must_be_still |= pb_jumps_with(study, model);
   }
-  refit->negligible_doubt = PB_MOST_DOUBT / 5 / sensitivity;
+  refit->negligible_doubt = PB_MOST_DOUBT / (refit->fit->penalty ? 1 : 5) / sensitivity;
   double units = pb_fit_information(refit->fit);
   if (owner->tally.clusters > 0) units = fmin(units, (double)owner->tally.clusters);
   refit->least_misfit = units > 0 ? sqrt(pb_fit_rank(refit->fit) / units) : 1;
@@ -131,5 +131,7 @@ pb_status pb_start_wave(pb_wave *wave, pb_error *error) {
     if (study->strata) start_cuts(wave, index);
   }
   wave->pass.resampling.quads = wave->quads;
+  // The only fold is the full sample.
+  wave->pass.resampling.folds = wave->pass.resampling.holds_out = wave->probe != NULL;
   return arena->failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
 }

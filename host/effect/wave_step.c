@@ -86,7 +86,9 @@ static double total_doubt(const pb_study *study, const pb_trial *trial, const pb
   for (int model = 0; model < PB_JOB_MODELS; model++) {
     const pb_refit *refit = trial->refits[model];
     if (!refit || !pb_lists_model(study, model) || !matters(study, model, sums)) continue;
-    doubt += study->sensitivities[model] * refit->doubt;
+    // A lasso's error is spread over so many columns that those of several do not add up.
+    const double own = study->sensitivities[model] * refit->doubt;
+    doubt = !refit->lasso ? doubt + own : own <= doubt ? doubt : own;
     *is_still &= !pb_jumps_with(study, model) || pb_refit_is_still(refit);
   }
   return doubt;

@@ -26,8 +26,11 @@ void pb_refit_scratch_allocate(pb_refit_scratch *scratch, int64_t columns, int64
   scratch->changes = PB_NEW(arena, double, rare_predictors);
 }
 
+// The bound on an estimate's change is reached only by a step that lies along its gradient. One
+// that is spread over k directions has 1 / sqrt(k) of its length there, and this allows for four
+// times as much.
 static double alignment(const pb_refit *refit) {
-  return pb_alignment(pb_fit_rank(refit->fit));
+  return fmin(1, 4 / sqrt(pb_fit_rank(refit->fit)));
 }
 
 bool pb_refit_is_still(const pb_refit *refit) {

@@ -227,25 +227,32 @@ static double quantile(const inference *self, pb_interval method, double share, 
   return pb_sample_quantile(self->sample, share);
 }
 
+// A widened interval starts as the normal one, or without an error as the percentile one.
 static void bootstrap_interval(const inference *self, pb_interval method) {
   const char *name = pb_interval_names[method];
   const double z = pb_critical_value(0, self->tail);
-  const double low = quantile(self, method, self->tail, -z);
-  const double high = quantile(self, method, 1 - self->tail, z);
   const double se = self->effect->se;
-  if (method == PB_NORMAL ? self->sample.count < FEWEST_FOR_NORMAL : isnan(low) || isnan(high)) {
+  const bool is_normal = method == PB_NORMAL || (method == PB_WIDENED && !isnan(se));
+  double low = is_normal ? self->centre - z * se : quantile(self, method, self->tail, -z);
+  double high = is_normal ? self->centre + z * se : quantile(self, method, 1 - self->tail, z);
+  if (is_normal ? self->sample.count < FEWEST_FOR_NORMAL : isnan(low) || isnan(high)) {
+    const bool has_sandwich = !isnan(self->effect->se_sandwich);
     EXPLAIN(self,
             "%" PRId64
-            " replicates are too few for a %s interval at this level, so the sandwich "
-            "one stands in. Raise --replicates.",
-            self->sample.count, name);
-    sandwich_interval(self);
-  } else if (method == PB_BASIC) {
+            " replicates are too few for a %s interval at this level%s. Raise --replicates.",
+            self->sample.count, name, has_sandwich ? ", so the sandwich one stands in" : "");
+    if (has_sandwich) sandwich_interval(self);
+    return;
+  }
+  if (is_normal && !check_error(self, name, se)) return;
+  if (method == PB_WIDENED) {
+    low += pb_lower_allowance(self->evidence);
+    high += pb_upper_allowance(self->evidence);
+  }
+  if (method == PB_BASIC) {
     set_bootstrap_limits(self, name, 2 * self->centre - high, 2 * self->centre - low);
-  } else if (method != PB_NORMAL) {
+  } else {
     set_bootstrap_limits(self, name, low, high);
-  } else if (check_error(self, name, se)) {
-    set_bootstrap_limits(self, name, self->centre - z * se, self->centre + z * se);
   }
 }
 
@@ -264,6 +271,8 @@ static void choose_interval(const inference *self, pb_interval method) {
     weak_instrument_interval(self);
   } else if (!isfinite(self->centre)) {
     if (!effect->reason) explain(self, "A ratio of 0 has no interval on the log scale.");
+  } else if (total == 0 && method == PB_WIDENED && isnan(effect->se_sandwich)) {
+    explain(self, "A penalised fit has no sandwich error, so its interval needs --replicates.");
   } else if (total == 0) {
     sandwich_interval(self);
   } else if (100 * effect->failed > total) {
@@ -289,6 +298,7 @@ pb_status pb_infer(const pb_evidence *evidence, pb_interval method, double level
   effect->interval = effect->reason = NULL;
   effect->lower = effect->upper = effect->lower_simultaneous = effect->upper_simultaneous = NAN;
   effect->estimate_calibrated = effect->lower_calibrated = effect->upper_calibrated = NAN;
+  effect->bias_allowance = evidence->bias != 0 ? evidence->bias : NAN;
   effect->failed = total - self.sample.count;
   check_estimate(&self);
   effect->se = isfinite(self.centre) ? pb_sample_deviation(self.sample) : NAN;

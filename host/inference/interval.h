@@ -28,6 +28,7 @@ typedef struct pb_evidence {
   int64_t replicate_count;
   int64_t stride;
   double acceleration;  // BCa's, from the influence values
+  double bias;          // that a penalty may cause, on the working scale; or 0
   int64_t clusters;     // 0: the rows are independent
   pb_family family;
   // PB_CONTROL and PB_TREATED. A difference between subgroups has those of the other subgroup too,
@@ -43,6 +44,15 @@ typedef struct pb_evidence {
 // and leaves no infinity in `effect`. Text goes into `arena`.
 pb_status pb_infer(const pb_evidence *evidence, pb_interval method, double level, pb_effect *effect,
                    pb_arena *arena, pb_error *error);
+
+// How far a widened interval's lower and upper limits are moved.
+static inline double pb_lower_allowance(const pb_evidence *evidence) {
+  return evidence->bias > 0 ? -evidence->bias : 0;
+}
+
+static inline double pb_upper_allowance(const pb_evidence *evidence) {
+  return evidence->bias < 0 ? -evidence->bias : 0;
+}
 
 // After pb_infer for each of `count` effects with one estimator and scale: sets their simultaneous
 // limits, which pb_infer leaves as NaN.

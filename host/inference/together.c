@@ -68,7 +68,10 @@ static pb_limits limits_of(const family *self, const pb_evidence *evidence,
   }
   const double centre = pb_to_working_scale(evidence->scale, effect->estimate);
   const double half = half_width(self, evidence, effect);
-  return pb_from_working_scale(evidence->scale, centre - half, centre + half);
+  const double widens = has_interval(effect, pb_interval_names[PB_WIDENED]);
+  return pb_from_working_scale(evidence->scale,
+                               centre - half + widens * pb_lower_allowance(evidence),
+                               centre + half + widens * pb_upper_allowance(evidence));
 }
 
 // The outer of an effect's own limit and the family's. A missing limit is the outermost.

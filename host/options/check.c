@@ -266,6 +266,11 @@ static pb_status check_inference(const pb_options *options, pb_error *error) {
         error, PB_BAD_INPUT,
         "one replicate has no spread; give --replicates 2 or more, or 0 for the sandwich interval");
   }
+  if (options->interval == PB_WIDENED && !pb_is_penalised(options)) {
+    return PB_FAIL(
+        error, PB_BAD_INPUT,
+        "--interval widened allows for a penalty's bias, and there is no --penalty; leave it out");
+  }
   const bool reads_skew = options->interval == PB_BASIC || options->interval == PB_BCA;
   const char *interval = pb_interval_names[options->interval];
   if (reads_skew && options->resample == PB_EXPONENTIAL) {

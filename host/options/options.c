@@ -115,6 +115,8 @@ void pb_options_resolve(pb_options *options) {
     options->estimator_count = 2;
   }
   if (options->time && options->family == PB_FAMILY_AUTO) options->family = PB_BINOMIAL;
+  if (pb_is_penalised(options) && !pb_options_given(options, "interval"))
+    options->interval = PB_WIDENED;
   if (options->person_time && options->family == PB_FAMILY_AUTO) options->family = PB_COUNTS;
 }
 

@@ -20,7 +20,7 @@ typedef enum pb_estimator {
   PB_ESTIMATORS,
 } pb_estimator;
 
-typedef enum pb_interval { PB_PERCENTILE, PB_NORMAL, PB_BASIC, PB_BCA } pb_interval;
+typedef enum pb_interval { PB_PERCENTILE, PB_NORMAL, PB_BASIC, PB_BCA, PB_WIDENED } pb_interval;
 typedef enum pb_outcome_model { PB_PER_ARM, PB_POOLED } pb_outcome_model;
 typedef enum pb_missing { PB_MISSING_LIMITED, PB_MISSING_DROP, PB_MISSING_INDICATOR } pb_missing;
 typedef enum pb_missing_outcome { PB_OUTCOME_DROP, PB_OUTCOME_WEIGHT } pb_missing_outcome;

@@ -173,7 +173,8 @@ static void write_method(const pb_page *page) {
                                        : "from the sandwich error, with no bootstrap"),
       PB_CLAUSE(page, bootstrap->replicates > 0,
                 "%s, from %s that refit every model (%s weights, seed %" PRIu64 ")",
-                pb_interval_names[options->interval],
+                options->interval == PB_WIDENED ? "normal and widened for the penalty's bias"
+                                                : pb_interval_names[options->interval],
                 pb_phrase_noun(page->arena, bootstrap->replicates, "replicate"),
                 pb_scheme_names[bootstrap->scheme], options->seed),
       PB_CLAUSE(page, options->cluster, "clustered by %s", options->cluster),

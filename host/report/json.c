@@ -10,22 +10,22 @@ static json_t *estimates(const pb_effect *effects, int64_t count) {
   json_t *list = json_array();
   for (int64_t i = 0; i < count; i++) {
     const pb_effect *effect = &effects[i];
-    json_t *item =
-        OBJECT({"outcome", string(effect->outcome)}, {"estimator", string(effect->estimator)},
-               {"estimand", string(effect->estimand)}, {"treated", string(effect->treated)},
-               {"control", string(effect->control)}, {"scale", string(effect->scale)},
-               {"estimate", real(effect->estimate)}, {"mean_treated", real(effect->mean_treated)},
-               {"mean_control", real(effect->mean_control)}, {"se", real(effect->se)},
-               {"se_sandwich", real(effect->se_sandwich)}, {"lower", real(effect->lower)},
-               {"upper", real(effect->upper)}, {"interval", string(effect->interval)},
-               {"reason", string(effect->reason)}, {"rows_used", count_or_null(effect->rows_used)},
-               {"failed", count_or_null(effect->failed)},
-               {"lower_simultaneous", real(effect->lower_simultaneous)},
-               {"upper_simultaneous", real(effect->upper_simultaneous)},
-               {"estimate_calibrated", real(effect->estimate_calibrated)},
-               {"lower_calibrated", real(effect->lower_calibrated)},
-               {"upper_calibrated", real(effect->upper_calibrated)},
-               {"subgroup", string(effect->subgroup)});
+    json_t *item = OBJECT(
+        {"outcome", string(effect->outcome)}, {"estimator", string(effect->estimator)},
+        {"estimand", string(effect->estimand)}, {"treated", string(effect->treated)},
+        {"control", string(effect->control)}, {"scale", string(effect->scale)},
+        {"estimate", real(effect->estimate)}, {"mean_treated", real(effect->mean_treated)},
+        {"mean_control", real(effect->mean_control)}, {"se", real(effect->se)},
+        {"se_sandwich", real(effect->se_sandwich)}, {"lower", real(effect->lower)},
+        {"upper", real(effect->upper)}, {"interval", string(effect->interval)},
+        {"reason", string(effect->reason)}, {"rows_used", count_or_null(effect->rows_used)},
+        {"failed", count_or_null(effect->failed)},
+        {"lower_simultaneous", real(effect->lower_simultaneous)},
+        {"upper_simultaneous", real(effect->upper_simultaneous)},
+        {"estimate_calibrated", real(effect->estimate_calibrated)},
+        {"lower_calibrated", real(effect->lower_calibrated)},
+        {"upper_calibrated", real(effect->upper_calibrated)},
+        {"bias_allowance", real(effect->bias_allowance)}, {"subgroup", string(effect->subgroup)});
     list = appended(list, effect->versus ? with(item, "versus", string(effect->versus)) : item);
   }
   return list;

@@ -268,6 +268,7 @@ static void carry_evidence(node *at, const char *key, void *item) {
   STRUCT(pb_evidence);
   WHOLE(scale), REAL(acceleration), WHOLE(clusters), WHOLE(family);
   WHOLE(side_count), ITEMS(sides, carry_side);
+  if (self->bias != 0 || json_object_get(fields.json, "bias")) REAL(bias);
 }
 
 static void carry_dossier(node *at, const char *key, void *item) {

@@ -138,6 +138,9 @@ typedef struct pb_effect {
   double estimate_calibrated;
   double lower_calibrated;
   double upper_calibrated;
+  // With a "penalty" and replicates: how much too high it may leave the estimate, which a "widened"
+  // interval allows for. On the log scale for ratios. Else NaN.
+  double bias_allowance;
 } pb_effect;
 
 typedef struct pb_result pb_result;

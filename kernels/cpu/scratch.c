@@ -1,5 +1,7 @@
 #include "kernels/cpu/scratch.h"
 
+enum { MOST_NEAR_COLUMNS = 2048 };
+
 static int64_t most_slots(const pb_pass *pass) {
   int64_t slots = 0;
   for (int64_t job = 0; job < pass->job_count; job++)
@@ -41,8 +43,9 @@ void pb_strips_allocate(pb_strips *strips, const pb_pass *pass, pb_arena *arena)
         .dense_columns = PB_NEW(arena, int32_t, pb_most_dense(basis)),
         .dense = PB_NEW(arena, float, pb_most_dense(basis) * padded_rows),
         .row_starts = PB_NEW(arena, int32_t, rows + 1),
-        .sparse_columns = PB_NEW(arena, int32_t, entries),
+        .sparse_columns = PB_NEW(arena, int32_t, entries + PB_ENTRIES_AHEAD),
         .sparse = PB_NEW(arena, float, entries),
+        .is_far = basis->columns > MOST_NEAR_COLUMNS,
     };
   }
   int64_t jobs[PB_MOST_GROUPS] = {0};

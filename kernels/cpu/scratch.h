@@ -9,7 +9,8 @@
 
 enum {
   PB_STRIP_ROWS = 48,
-  PB_STRIP_BLOCKS = 2,  // prepared at a time, for each thread
+  PB_STRIP_BLOCKS = 2,    // prepared at a time, for each thread
+  PB_ENTRIES_AHEAD = 12,  // how far a product looks, if the columns' lanes will not stay in cache
 };
 
 // One thread's.
@@ -43,6 +44,7 @@ typedef struct pb_strip_matrix {
   int32_t *row_starts;  // [rows + 1], into the next two
   int32_t *sparse_columns;
   float *sparse;
+  bool is_far;  // then `sparse_columns` has PB_ENTRIES_AHEAD more
 } pb_strip_matrix;
 
 // A block made ready for the float passes: rounded, cut into strips that stay in the first-level

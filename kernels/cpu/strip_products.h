@@ -62,6 +62,14 @@ PB_INLINE void multiply_patch(const strip *z, bool forward, bool squared, int64_
   }
 }
 
+// A wide design's lanes are far larger than the caches.
+PB_INLINE void fetch_ahead(const strip *z, int32_t at, const pb_lanes *lanes) {
+  enum { CACHE_LINE = 64 };
+  if (!z->matrix->is_far) return;
+  const char *ahead = (const char *)lanes[z->matrix->sparse_columns[at + PB_ENTRIES_AHEAD]];
+  for (size_t byte = 0; byte < sizeof *lanes; byte += CACHE_LINE) __builtin_prefetch(ahead + byte);
+}
+
 // out[rows] = Z * offsets[columns]
 static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *out) {
   for (int64_t row = 0; row < z->rows; row += PATCH_LINES) {
@@ -73,6 +81,7 @@ static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *
     vector sums[LINE_VECTORS];
     for (int v = 0; v < LINE_VECTORS; v++) sums[v] = to[v];
     for (int32_t at = z->row_starts[row]; at < z->row_starts[row + 1]; at++) {
+      fetch_ahead(z, at, offsets);
       const vector *factors = (const vector *)offsets[z->matrix->sparse_columns[at]];
       for (int v = 0; v < LINE_VECTORS; v++) sums[v] += z->matrix->sparse[at] * factors[v];
     }
@@ -98,6 +107,7 @@ PB_INLINE void multiply_backward_by(const strip *z, bool squared, const pb_lanes
     for (int v = 0; v < LINE_VECTORS; v++) factors[v] = ((const vector *)shares[row * z->pitch])[v];
     const int32_t end = z->row_starts[row + 1];
     for (int32_t at = z->row_starts[row]; at < end; at++) {
+      fetch_ahead(z, at, (const pb_lanes *)scores);
       vector *to = (vector *)scores[columns[at]];
       const float value = squared ? values[at] * values[at] : values[at];
       for (int v = 0; v < LINE_VECTORS; v++) to[v] += value * factors[v];

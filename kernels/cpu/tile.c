@@ -6,7 +6,8 @@
 void pb_tile_allocate(pb_tile *tile, const pb_basis *basis, int64_t vectors, int variant,
                       pb_arena *arena) {
   const int64_t dense = pb_most_dense(basis);
-  const int64_t entries = 1 + pb_most_entries(basis, PB_TILE_ROWS);
+  const int64_t entries =
+      1 + pb_min(pb_most_entries(basis, PB_TILE_ROWS), basis->columns * PB_TILE_ROWS);
   *tile = (pb_tile){
       .variant = variant,
       .columns = basis->columns,

@@ -76,25 +76,25 @@ def lasso(x, y, w, penalty, family="binomial", spared=(), time=1):
     raise AssertionError("the reference did not converge")
 
 
-def effects(people, w, outcome="died", family="binomial", spared=(), **options):
+def effects(people, w, outcome="died", family="binomial", spared=(), penalty=LAMBDA, **options):
     """The differences by IPW, the g-formula and AIPW."""
     x, t, y = design(people), people["t"], people[outcome]
     time = people["time"] if family == "poisson" else np.ones(ROWS)
-    score = lambda w: lasso(x, t, w, LAMBDA, spared=spared)(x)  # noqa: E731
+    score = lambda w: lasso(x, t, w, penalty, spared=spared)(x)  # noqa: E731
     if "trim" in options:
         w = w * (abs(score(w) - 0.5) <= 0.5 - options["trim"])
     e, seen = score(w), ~np.isnan(y)
     both = np.column_stack([t, x])
-    kept = seen / lasso(both, seen, w, LAMBDA, spared=[0])(both) if not seen.all() else 1
+    kept = seen / lasso(both, seen, w, penalty, spared=[0])(both) if not seen.all() else 1
     y, means = np.nan_to_num(y), []
     for arm, chance in enumerate([1 - e, e]):
         inverse = w * (t == arm) * kept / chance
         if options.get("outcome_model") == "pooled":
-            fit = lasso(both, y, w * seen, LAMBDA, family, [0], time)
+            fit = lasso(both, y, w * seen, penalty, family, [0], time)
             m = fit(np.column_stack([np.full(ROWS, arm), x]))
         else:
             fitted = inverse if options.get("weighted") else w * seen * (t == arm)
-            m = lasso(x, y, fitted, LAMBDA, family, spared, time)(x)
+            m = lasso(x, y, fitted, penalty, family, spared, time)(x)
         plugged = np.average(m, weights=w * time)
         residual = np.average(y / time - m, weights=inverse * time)
         means.append([np.average(y / time, weights=inverse * time), plugged, plugged + residual])
@@ -137,6 +137,33 @@ def test_the_estimate_and_each_replicate_are_exact_lassos(people, case, tmp_path
         for replicate, weights in zip(file["replicates"], file["weights"][:].T, strict=False):
             gaps = replicate[places] - effects(people, weights, **reference)[wanted]
             assert gaps / errors == approx(0, abs=0.02)
+
+
+def test_the_default_interval_allows_for_what_halving_the_penalty_changes(people, tmp_path):
+    options = ROLES | {"outcome": "died", "penalty": LAMBDA, "estimator": "ipw,gformula,aipw"}
+    parts = [tmp_path / f"{part}.h5" for part in (1, 2)]
+    for part, path in enumerate(parts):
+        paribus.estimate(people, **options, replicates=40, shard=f"{part + 1}/2", output=path)
+    ones = np.ones(ROWS)
+    changes = effects(people, ones) - effects(people, ones, penalty=LAMBDA / 2)
+    for result in (paribus.estimate(people, **options, replicates=40), paribus.merge(parts)):
+        for each, change in zip(result.estimates[::3], changes, strict=True):
+            limits = each["estimate"] + 1.96 * each["se"] * np.array([-1, 1])
+            limits[int(change < 0)] -= 3 * change
+            assert [each["lower"], each["upper"]] == approx(limits, abs=0.04 * each["se"])
+
+
+def test_a_stopped_run_goes_on_from_its_checkpoint(people, tmp_path):
+    options = ROLES | {"outcome": "died", "penalty": "cv", "trim": 0.1}
+    saved = options | {"checkpoint": tmp_path / "saved"}
+    paribus.estimate(people, **saved, replicates=12)
+    with pytest.warns(paribus.Notice, match="12 of the 24"):
+        resumed = paribus.estimate(people, **saved, replicates=24)
+    plain = paribus.estimate(people, **options, replicates=24)
+    assert [each["penalty"] for each in models(resumed)] == [
+        each["penalty"] for each in models(plain)
+    ]
+    assert resumed.replicates[:, ::3] == approx(plain.replicates[:, ::3], abs=1e-3)
 
 
 def models(result):

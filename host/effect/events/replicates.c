@@ -201,7 +201,7 @@ static pb_status trace_replicates(tracing *self, pb_error *error) {
     if (!is_open(self->wave, replicate)) continue;
     const double *line = pb_line(&self->lines, replicate - self->replicates.first);
     memcpy(
-        pb_line(&analysis->result->ledger, replicate) + PB_LINE_VALUES + analysis->reported_count,
+        pb_line(pb_wave_ledger(self->wave), replicate) + PB_LINE_VALUES + analysis->reported_count,
         line + analysis->events->mean_count, analysis->result->curve_value_count * sizeof *line);
     pb_enter_replicate(self->wave, replicate, line);
   }

@@ -3,10 +3,14 @@
 #include "kernels/base/status.h"
 
 // The lambdas are glmnet's for a tall design: 100 points, evenly over four powers of ten. Every
-// third is tried until the loss has been rising for two of those, and then the best one's
-// neighbours.
-enum { FOLDS = PB_PENALTY_FOLDS, SLOTS = PB_LANES / FOLDS, POINTS = 100, STRIDE = 3 };
-static const double TOLERANCE = 0.01;
+// third or fourth is tried until the loss has risen, and then those around the best.
+enum { FOLDS = PB_PENALTY_FOLDS, SLOTS = PB_LANES / FOLDS, POINTS = 100 };
+enum { FIRST_STRIDE = 4, STRIDE = 3 };
+static const double CLEAR_RISE = 10;  // in the log-likelihood; a smaller one must last two strides
+// A doubt of d leaves an error of about 12 d in the held-out log-likelihood. That of neighbouring
+// lambdas differs less in a small cohort.
+static const double TOLERANCE = 0.04;
+static const double SMALL_COHORT = 30000;
 // Under this many standard errors, no column's score says anything.
 static const double LEAST_PULL = 1e-3;
 
@@ -22,16 +26,29 @@ static double lambda_at(const path *self, int point) {
   return self->fit->penalty->choice.largest * pow(1e-4, point / (POINTS - 1.0));
 }
 
+static bool has_risen(const path *self) {
+  if (self->farthest < 0) return false;
+  const double rise = (self->losses[self->farthest] - self->losses[self->best]) * self->fit->weight;
+  return self->farthest == POINTS - 1 || self->farthest >= self->best + 2 * STRIDE ||
+         rise > CLEAR_RISE * pow(pb_dispersion(self->fit), 2);
+}
+
+static bool is_untried(const path *self, int point) {
+  return point >= 0 && point < POINTS && isnan(self->losses[point]);
+}
+
 // Returns how many.
 static int choose_points(path *self) {
   int count = 0;
-  if (self->farthest < pb_min(self->best + 2L * STRIDE, POINTS - 1)) {
+  if (!has_risen(self)) {
+    const int stride = self->farthest < 0 ? FIRST_STRIDE : STRIDE;
     for (; count < SLOTS && self->farthest < POINTS - 1; count++)
-      self->points[count] = self->farthest += STRIDE;
+      self->points[count] = self->farthest = (int)pb_min(self->farthest + stride, POINTS - 1);
     return count;
   }
-  for (int point = self->best - STRIDE + 1; point < self->best + STRIDE; point++) {
-    if (point >= 0 && point < POINTS && isnan(self->losses[point])) self->points[count++] = point;
+  if (!is_untried(self, self->best - 1) && !is_untried(self, self->best + 1)) return 0;
+  for (int point = self->best - SLOTS / 2; point <= self->best + SLOTS / 2; point++) {
+    if (is_untried(self, point)) self->points[count++] = point;
   }
   return count;
 }
@@ -63,7 +80,8 @@ static void end_round(path *self, const pb_lasso *lassos, int lanes, const doubl
 
 static void start_path(path *self, pb_fit *fit, pb_arena *arena) {
   const int64_t columns = fit->basis->columns;
-  *self = (path){fit, .farthest = -STRIDE, .best_folds = PB_NEW(arena, double, FOLDS *columns)};
+  *self =
+      (path){fit, .farthest = -FIRST_STRIDE, .best_folds = PB_NEW(arena, double, FOLDS *columns)};
   for (int point = 0; point < POINTS; point++) self->losses[point] = NAN;
   for (int fold = 0; self->best_folds && fold < FOLDS; fold++)
     memcpy(self->best_folds + fold * columns, fit->coefficients, columns * sizeof(double));
@@ -123,8 +141,11 @@ static pb_status run_round(pb_descent *descent, path *paths, bool *ran, pb_error
 
 pb_status pb_cross_validate(const pb_descent *null, pb_error *error) {
   static const uint32_t no_quads[PB_TILE_QUADS];
-  pb_descent descent = {null->cohort, null->pass,         null->owner,
-                        null->stage,  choose_units(null), .tolerance = TOLERANCE};
+  const double rows = null->owner->fits[null->stage]->weight;
+  pb_descent descent = {
+      null->cohort,       null->pass,
+      null->owner,        null->stage,
+      choose_units(null), .tolerance = TOLERANCE * fmax(0.1, fmin(1, rows / SMALL_COHORT))};
   descent.pass.kind = PB_PASS_REFITS;
   descent.pass.resampling = (pb_resampling){
       PB_EXPONENTIAL, null->cohort->options->seed, null->cohort->design->rows, PB_LANES, no_quads,

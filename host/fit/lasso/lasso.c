@@ -4,6 +4,8 @@
 static const double SCREENING_SHARE = 0.85;
 static const double LAMBDA_STEP = 0.6;
 static const double STALE_DRIFT = 0.3;  // on the scale of the predictors
+// After its first steps, a lasso asks for curvatures only in the passes that others do.
+enum { CURVATURE_STEPS = 3 };
 // A column is constant if its variance is this many times the sums' precision, or less.
 static const double CONSTANT = 4;
 
@@ -45,7 +47,7 @@ void pb_lasso_start(pb_lasso *self, const double *coefficients, double from, dou
   self->last_lambda = lambda;
   self->wants_curvatures = true;
   self->has_point = false;
-  self->pair_count = self->setbacks = 0;
+  self->steps = self->pair_count = self->setbacks = 0;
   self->size = self->doubt = PB_FAR;
 }
 
@@ -150,10 +152,11 @@ static void settle(pb_lasso *self, const pb_lasso_sums *sums) {
   }
 }
 
+// A step's part along an estimate's gradient is about 1 / sqrt(k) of its length, if k columns move.
 static double doubt_of(const pb_lasso *self, const double *moves, double size) {
   double moving = 0;
   for (int64_t k = 0; k < self->count; k++) moving += moves[k] != 0;
-  return size * pb_alignment(moving);
+  return size * fmin(1, 1.5 / sqrt(moving));
 }
 
 void pb_lasso_take(pb_lasso *self, pb_lasso_scratch *scratch) {
@@ -178,6 +181,7 @@ double pb_lasso_advance(pb_lasso *self, const pb_lasso_scratch *scratch) {
   const pb_wide_columns *columns = self->fit->penalty->columns;
   const double share = ldexp(1, -self->setbacks * (self->setbacks + 1) / 2);
   double farthest = 0;
+  self->steps++;
   for (int64_t k = 0; k < self->count; k++) {
     pb_listed *at = &self->list[k];
     at->move = share * scratch->vectors[k];
@@ -185,6 +189,7 @@ double pb_lasso_advance(pb_lasso *self, const pb_lasso_scratch *scratch) {
       farthest = fmax(farthest, fabs(at->move) * columns->reaches[at->column]);
   }
   self->drift += farthest;
-  self->wants_curvatures |= self->fit->family != PB_GAUSSIAN && self->drift > STALE_DRIFT;
+  self->wants_curvatures |= self->fit->family != PB_GAUSSIAN && self->drift > STALE_DRIFT &&
+                            (self->steps < CURVATURE_STEPS || self->steps % CURVATURE_STEPS == 0);
   return share * self->step_size;
 }

@@ -75,9 +75,9 @@ typedef struct pb_lasso {
 
   bool has_point;  // a good one, with its loss
   double loss;
-  int pair_count;  // ever
-  int setbacks;    // moves in a row that made things worse
-  double drift;    // of the predictors, since the curvatures were summed
+  int steps, pair_count;  // since its start
+  int setbacks;           // moves in a row that made things worse
+  double drift;           // of the predictors, since the curvatures were summed
 
   // The step that is left, under the Hessian; and how far that could move an estimate with a
   // gradient of unit length. Both are PB_FAR unless the last pass was at a good point.
@@ -86,13 +86,6 @@ typedef struct pb_lasso {
 } pb_lasso;
 
 #define PB_FAR 1e30
-
-// The bound on an estimate's change is reached only by a step that lies along its gradient. One
-// that is spread over k directions has 1 / sqrt(k) of its length there, and this allows for four
-// times as much.
-static inline double pb_alignment(double directions) {
-  return fmin(1, 4 / sqrt(directions));
-}
 
 // What one pass found for one lasso. Arrays are [columns].
 typedef struct pb_lasso_sums {

@@ -8,11 +8,13 @@
 #include "host/fit/lasso/lasso.h"
 #include "kernels/base/clones.h"
 
-enum { PAIRS = PB_LASSO_PAIRS, WIDTH = 2 * PAIRS, LEAST_SWEEP_LIMIT = 30, SWEEP_WORK = 200000 };
+enum { PAIRS = PB_LASSO_PAIRS, WIDTH = 2 * PAIRS, LEAST_SWEEP_LIMIT = 30, SWEEP_WORK = 50000 };
 
 static const double TRUSTED = 1e4;  // a pair's curvature is within this factor of M's
 // The model knows nothing of a rare flag's rows once their log odds have moved by this.
 static const double FARTHEST = 2;
+static const double FIRST_STEEPNESS = 2.5;
+static const double STEEPEST = 8;
 static const double RIDGE = 1e-11;
 
 // Vectors are by place in the list.
@@ -131,6 +133,25 @@ static void update(const double crossed[WIDTH], int pair, double z[WIDTH][WIDTH]
   z[PAIRS + pair][PAIRS + pair] += 1 / seen;
 }
 
+// Codes come in families, which a diagonal takes as independent. The last move shows how much
+// steeper the loss is than it has them: y' M^-1 y / s'y, over the columns that moved.
+static void steepen(const model *self) {
+  const pb_lasso *lasso = self->lasso;
+  const int last = (lasso->pair_count + PAIRS - 1) % PAIRS;
+  double squares = 0;
+  double products = 0;
+  for (int64_t k = self->end_rest; k < self->count; k++) {
+    const pb_listed *at = &lasso->list[k];
+    if (at->moves[last] == 0 || self->plain[k] == 0) continue;
+    const double fall = at->falls[last] - self->centres[k] * lasso->list[0].falls[last];
+    squares += fall * fall / self->plain[k];
+    products += fall * at->moves[last];
+  }
+  const double factor =
+      products > 0 ? fmax(1, fmin(squares / products, STEEPEST)) : FIRST_STEEPNESS;
+  for (int64_t k = self->end_rest; k < self->count; k++) self->plain[k] *= factor;
+}
+
 static void build(model *self, double level) {
   const int count = (int)self->count;
   const int pairs = (int)pb_min(PAIRS, self->lasso->pair_count);
@@ -138,6 +159,7 @@ static void build(model *self, double level) {
     describe_column(self, k, level);
     self->score[k] = self->lasso->list[k].score;
   }
+  steepen(self);
   to_working_score(self, self->score);
   memset(self->past, 0, self->count * (PAIRS + WIDTH) * sizeof(double));
   for (int pair = 0; pair < pairs; pair++) load_pair(self, pair);
@@ -215,7 +237,7 @@ static void minimise(model *self) {
     if (self->limits[k] > 0 && !is_skipped) self->order[count++] = (int32_t)k;
   }
   // A small model's sweeps cost nothing beside a pass.
-  const double enough = fmin(1e-3, 1e-6 * (double)count);
+  const double enough = fmin(1e-2, 1e-5 * (double)count);
   uint64_t state = 1;
   double total = 0;
   for (int64_t round = 0; round < LEAST_SWEEP_LIMIT + SWEEP_WORK / self->count; round++) {

@@ -182,6 +182,9 @@ static const char *intervals(const pb_page *page) {
                 pb_page_count(page, result->bootstrap.replicates),
                 result->bootstrap.scheme == PB_POISSON ? "Poisson"
                                                        : pb_scheme_names[result->bootstrap.scheme]),
+      PB_CLAUSE(page, resamples && options->interval == PB_WIDENED,
+                "These are normal intervals with one limit moved out, to allow for the bias of "
+                "shrinkage, by three times what halving the penalty changed in the estimate."),
       PB_CLAUSE(page, uses_interval(result, "sandwich"),
                 "%s%.10g%% intervals came from the sandwich variance of the stacked estimating "
                 "equations.",
