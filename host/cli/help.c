@@ -20,7 +20,8 @@ static void print_wrapped(FILE *out, const char *text, int column, int indent) {
 }
 
 static void print_option(FILE *out, const pb_option_info *option) {
-  const int column = fprintf(out, "  --%s %s", option->name, option->value ? option->value : "");
+  int column = fprintf(out, "  --%s %s", option->name, option->value ? option->value : "");
+  if (column >= HELP_COLUMN) column += fprintf(out, " ");
   char text[512];
   if (option->fallback && option->value) {
     (void)snprintf(text, sizeof text, "%s (default: %s)", option->help, option->fallback);

@@ -202,23 +202,21 @@ static int64_t list_missing(pb_design_state *state, int64_t outcome) {
   return count;
 }
 
-static const char *loss_advice(const pb_options *options) {
-  if (options->is_blind && options->missing != PB_MISSING_INDICATOR) {
-    return "Leave out or impute those columns, or pass --missing drop to use only the complete "
-           "rows, or --missing indicator for covariates";
-  }
-  if (options->time || options->shared_propensity) {
-    return "Leave out or impute those columns, or pass --missing drop to use only the complete "
-           "rows, "
-           "--missing indicator for covariates, or --shared-propensity if an outcome is missing "
-           "where a row is not eligible";
-  }
-  if (options->missing == PB_MISSING_INDICATOR) {
-    return "An indicator stands in only for a covariate. Remove those rows from the file, or pass "
-           "--missing-outcome weight for a missing outcome";
-  }
-  return "Leave out or impute those columns, or pass --missing drop to use only the complete rows, "
-         "--missing indicator for covariates, or --missing-outcome weight for outcomes";
+// Only the ways on that would help, and that the run has not taken.
+static const char *loss_advice(pb_design_state *state, int64_t outcome) {
+  const pb_options *options = state->options;
+  const bool lacks_outcomes = state->outcome_count > 0 && !pb_keeps_unanswered(options) &&
+                              state->gaps[state->outcomes[outcome].vector].rows > 0;
+  const char *for_outcomes =
+      options->time ? ", or pass --shared-propensity if an outcome is missing where a row is not "
+                      "eligible"
+                    : ", or pass --missing-outcome weight for a missing outcome";
+  const char *for_rest =
+      options->missing == PB_MISSING_INDICATOR
+          ? "An indicator stands in only for a covariate. Remove those rows from the file"
+          : "Leave out or impute those columns, pass --missing drop to use only the complete rows, "
+            "or pass --missing indicator for covariates";
+  return pb_arena_print(&state->arena, "%s%s", for_rest, lacks_outcomes ? for_outcomes : "");
 }
 
 typedef struct words {
@@ -246,13 +244,15 @@ static pb_status check_loss(const pb_design *design, int64_t outcome, pb_error *
     (void)snprintf(list + length, sizeof list - length, "%s'%.80s' in %" PRId64, i ? ", " : "",
                    state->missing[i].column, state->missing[i].rows);
   }
+  const char *advice = loss_advice(state, outcome);
+  if (!advice) return PB_OUT_OF_MEMORY(error);
   return PB_FAIL_IN(state, error, PB_BAD_INPUT,
                     "%" PRId64 " of %" PRId64
                     " rows (%.1f%%) are incomplete%s, which is over %d%%. "
                     "Missing are %s%s. %s",
                     lost, rows, 100.0 * (double)lost / (double)rows,
                     for_outcome(design, outcome).text, MOST_PERCENT_LOST, list,
-                    count > COLUMNS_NAMED ? ", and others" : "", loss_advice(state->options));
+                    count > COLUMNS_NAMED ? ", and others" : "", advice);
 }
 
 static void describe_arm(const pb_design *design, int arm, char *text, size_t size) {

@@ -20,6 +20,23 @@ static char *cut_name(char **rest) {
   return name;
 }
 
+// Formulas compute terms, so users expect the same of a role.
+static pb_status find_column(pb_design_state *state, const char *option, const char *name,
+                             int64_t *first, int64_t *count) {
+  const pb_status status = pb_table_find(state->table, name, first, count, state->error);
+  if (status == PB_OK || !strpbrk(name, "(<>=")) return status;
+  const pb_error cause = *state->error;
+  if (strncmp(name, "Surv(", strlen("Surv(")) == 0) {
+    return PB_FAIL(state->error, status,
+                   "%s takes no Surv(); give the event's flag to --outcome and its time to --time, "
+                   "with a --horizon",
+                   option);
+  }
+  return PB_FAIL(state->error, status,
+                 "%.1800s. %s computes nothing, so add a derived column to the table first",
+                 cause.message, option);
+}
+
 pb_status pb_find_columns(pb_design_state *state, const char *option, const char *names,
                           bool may_repeat, int64_t *columns, int64_t *found) {
   char *rest = pb_arena_print(&state->arena, "%s", names ? names : "");
@@ -31,7 +48,7 @@ pb_status pb_find_columns(pb_design_state *state, const char *option, const char
     if (!*name) return PB_FAIL(state->error, PB_BAD_INPUT, "%s lacks a column's name", option);
     int64_t first = 0;
     int64_t count = 0;
-    PB_TRY(pb_table_find(state->table, name, &first, &count, state->error));
+    PB_TRY(find_column(state, option, name, &first, &count));
     for (int64_t column = first; column < first + count; column++) {
       if ((seen[column] && !may_repeat) || *found == pb_table_column_count(state->table)) {
         return PB_FAIL(state->error, PB_BAD_INPUT, "%s has the column '%s' twice; name it once",

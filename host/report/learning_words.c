@@ -46,10 +46,11 @@ const char *pb_individuals_words(const pb_page *page) {
   if (!all) return NULL;
   const char *predict = page->result->options.predict;
   const char *clauses[] = {
-      PB_PHRASE(page->arena, "Predictions for %s of %s%s%s",
-                all->predicted == PB_HIDDEN ? "the complete ones" : pb_page_count(page, all->predicted),
-                pb_phrase_noun(page->arena, all->rows, "row"), predict ? " in " : "",
-                pb_or_empty(predict)),
+      PB_PHRASE(
+          page->arena, "Predictions for %s of %s%s%s",
+          all->predicted == PB_HIDDEN ? "the complete ones" : pb_page_count(page, all->predicted),
+          pb_phrase_noun(page->arena, all->rows, "row"), predict ? " in " : "",
+          pb_or_empty(predict)),
       PB_PHRASE(page->arena, "%s flagged as outside the overlap",
                 all->outside == PB_HIDDEN ? "some" : pb_page_count(page, all->outside)),
       all->interval ? PB_PHRASE(page->arena, "each has a %s interval", all->interval)
@@ -78,13 +79,14 @@ const char *pb_variation_words(const pb_page *page) {
   if (variation->reason) return PB_PHRASE(page->arena, "not tested: %s", variation->reason);
   const bool varies = variation->p < 1 - page->result->options.level;
   const int decimals = pb_decimals_for(fmax(fabs(variation->slope), variation->se));
-  return PB_PHRASE(page->arena,
-                   "%s: the effect %s by %s from one quintile of the held-out prediction to the "
-                   "next (one-sided p %s)%s",
-                   varies ? "FOUND" : "not shown", variation->slope < 0 ? "falls" : "rises",
-                   pb_page_number(page, fabs(variation->slope), decimals),
-                   variation->p < 0.001 ? "< 0.001" : PB_PHRASE(page->arena, "= %.3f", variation->p),
-                   varies ? "" : ", so the differences between the rows' effects may be noise");
+  return PB_PHRASE(
+      page->arena,
+      "%s: the effect %s by %s from one quintile of the held-out prediction to the "
+      "next (one-sided p %s)%s",
+      varies ? "FOUND" : "not found", variation->slope < 0 ? "falls" : "rises",
+      pb_page_number(page, fabs(variation->slope), decimals),
+      variation->p < 0.001 ? "< 0.001" : PB_PHRASE(page->arena, "= %.3f", variation->p),
+      varies ? "" : ", so the differences between the rows' effects may be noise");
 }
 
 static void write_quintiles(const pb_page *page, const pb_variation *variation) {
