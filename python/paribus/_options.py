@@ -19,6 +19,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # In a list of covariates: a dot, a function of the formula language, or an interaction.
 _TERM = re.compile(r"\.|(I|C|factor|ns|log\w*|exp|sqrt|abs)\(.*\)|[\w.]+( ?[:*] ?[\w.(), ]+)+")
 
+# Names that need no backticks: in a formula, and in a list of columns.
+_BARE_TERM = re.compile(r"[^\W\d][\w.]*")
+_BARE_COLUMN = re.compile(r"[^,\s]([^,]*[^,\s])?")
+
 
 def _catalogue() -> dict[str, OptionInfo]:
     listed = itertools.takewhile(bool, map(library.pb_option_at, itertools.count()))
@@ -55,17 +59,17 @@ def _scalar(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
 
 
-def _name(name: str, names: Collection[str]) -> str:
-    """A column's name, safe among commas and the signs of a formula."""
+def _name(name: str, names: Collection[str], bare: re.Pattern[str] = _BARE_COLUMN) -> str:
+    """A column's name, in backticks unless it is `bare`."""
     if "`" not in name:
-        return f"`{name}`"
+        return name if bare.fullmatch(name) else f"`{name}`"
     if name in names:
         raise BadInput(f"the column {name!r} has a backtick in its name; rename it")
     return name  # the user's own quoting
 
 
 def _term(item: str, names: Collection[str]) -> str:
-    return item if item not in names and _TERM.fullmatch(item) else _name(item, names)
+    return item if item not in names and _TERM.fullmatch(item) else _name(item, names, _BARE_TERM)
 
 
 def _item(item: object, names: Collection[str]) -> str:

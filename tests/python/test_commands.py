@@ -88,6 +88,15 @@ def test_reports_keep_names_as_text(cohort, tmp_path):
     assert html.escape(page.strip()) in result._repr_html_()
 
 
+def test_reports_put_no_backticks_around_plain_names(cohort):
+    data = {"new drug": cohort["t"], "y": cohort["y"], "age": cohort["X"][:, 0]}
+    data["sex"] = 1 * (cohort["X"][:, 1] > 0)
+    roles = {"treatment": "new drug", "outcome": ["y"], "covariates": ["age"], "by": "sex"}
+    result = paribus.estimate(data, **roles, replicates=0)
+    assert "Effect of new drug on y, by sex" in result.to_html()
+    assert "`" not in str(result)
+
+
 def test_diagnose(cohort):
     x, treated = cohort["X"][:, 0], cohort["t"] == 1
     spread = np.sqrt((x[treated].var(ddof=1) + x[~treated].var(ddof=1)) / 2)
