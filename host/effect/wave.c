@@ -15,19 +15,26 @@ static bool is_batched(const pb_wave *wave, int64_t replicate, int64_t study) {
          pb_wave_sums(wave, replicate);
 }
 
-// The last quad fills the rest of its tile.
-static void list_quads(pb_wave *wave) {
-  int64_t count = 0;
-  for (int64_t replicate = wave->first; replicate < wave->first + wave->count; replicate++) {
-    const uint32_t quad = (uint32_t)(replicate / PB_QUAD);
-    for (int64_t study = 0; study < wave->analysis->study_count; study++) {
-      if (is_batched(wave, replicate, study) && (count == 0 || wave->quads[count - 1] != quad))
-        wave->quads[count++] = quad;
-    }
+static bool is_replicate_batched(const pb_wave *wave, int64_t replicate) {
+  for (int64_t study = 0; study < wave->analysis->study_count; study++) {
+    if (is_batched(wave, replicate, study)) return true;
   }
-  wave->live_lanes = count * PB_QUAD;
+  return false;
+}
+
+int64_t pb_list_quads(const pb_wave *wave, pb_span replicates,
+                      bool (*wanted)(const pb_wave *, int64_t), pb_resampling *resampling) {
+  int64_t count = 0;
+  for (int64_t replicate = replicates.first; replicate < replicates.end; replicate++) {
+    const uint32_t quad = (uint32_t)(replicate / PB_QUAD);
+    if (pb_wave_sums(wave, replicate) && wanted(wave, replicate) &&
+        (count == 0 || wave->quads[count - 1] != quad))
+      wave->quads[count++] = quad;
+  }
+  const int64_t live_lanes = count * PB_QUAD;
   for (; count % PB_TILE_QUADS != 0; count++) wave->quads[count] = wave->quads[count - 1];
-  wave->pass.resampling.lanes = count * PB_QUAD;
+  resampling->lanes = count * PB_QUAD;
+  return live_lanes;
 }
 
 static bool is_study_batched(const pb_wave *wave, int64_t study) {
@@ -159,7 +166,8 @@ void pb_aim_progress(const pb_wave *wave, double share) {
 static pb_status run_pass(pb_wave *wave, pb_refit_scratch *scratch, pb_arena *arena,
                           pb_error *error) {
   pb_cohort *cohort = &wave->analysis->cohort;
-  list_quads(wave);
+  wave->live_lanes = pb_list_quads(wave, (pb_span){wave->first, wave->first + wave->count},
+                                   is_replicate_batched, &wave->pass.resampling);
   if (wave->live_lanes == 0) return PB_OK;
   list_jobs(wave, arena);
   if (arena->failed) return PB_OUT_OF_MEMORY(error);

@@ -61,6 +61,12 @@ static inline pb_trial *pb_wave_trial(const pb_wave *wave, int64_t replicate, in
   return &wave->trials[(replicate - wave->first) * wave->analysis->study_count + study];
 }
 
+// False for a lane past the wave's last replicate.
+static inline bool pb_is_open(const pb_wave *wave, int64_t replicate) {
+  return replicate < wave->first + wave->count &&
+         pb_wave_trial(wave, replicate, 0)->state != PB_CLOSED;
+}
+
 static inline double *pb_wave_means(const pb_wave *wave, int64_t replicate) {
   return wave->means + (replicate - wave->first) * wave->analysis->mean_count;
 }
@@ -83,6 +89,11 @@ static inline bool pb_jumps_with(const pb_study *study, int model) {
 
 // Takes a wave with its first six members set, runs it to the end, and enters it in the ledger.
 pb_status pb_run_wave(pb_wave wave, pb_error *error);
+
+// Lists the quads of those `replicates` that are `wanted` and that this member sums, for a pass
+// with `resampling`. Returns their lanes; the last quad fills the rest of its tile.
+int64_t pb_list_quads(const pb_wave *wave, pb_span replicates,
+                      bool (*wanted)(const pb_wave *, int64_t), pb_resampling *resampling);
 
 // penalties.c. Sets the quantities' biases. `wave` is as for pb_run_wave.
 pb_status pb_measure_shrinkage(pb_wave wave, pb_error *error);
@@ -112,7 +123,7 @@ pb_sums pb_lane_sums(const pb_wave *wave, int64_t job, int64_t lane);
 void pb_finish_trial(const pb_wave *wave, int64_t replicate, int64_t study, const pb_sums *sums,
                      const pb_strata *strata);
 
-// Fits the trials that the batched passes gave up, by Newton's method in double.
+// Fits the trials that the batched passes gave up, as the full sample is fitted.
 pb_status pb_finish_exactly(pb_wave *wave, pb_error *error);
 
 // Runs the wave's pass on a GPU while the CPU repeats its first lane in double, and compares them.

@@ -68,10 +68,6 @@ static int64_t line_width(const pb_wave *wave) {
   return carry_replicate((cursor){0}, wave, wave->first);
 }
 
-static bool is_open(const pb_wave *wave, int64_t replicate) {
-  return pb_wave_trial(wave, replicate, 0)->state != PB_CLOSED;
-}
-
 static void close_replicate(const pb_wave *wave, int64_t replicate) {
   for (int64_t study = 0; study < wave->analysis->study_count; study++)
     pb_wave_trial(wave, replicate, study)->state = PB_CLOSED;
@@ -112,7 +108,7 @@ static pb_status share_lines(const pb_wave *wave, pb_arena *arena, pb_error *err
   lines.cells = PB_NEW(arena, double, wave->count *lines.width);
   if (!lines.cells) return PB_OUT_OF_MEMORY(error);
   for (int64_t replicate = wave->first; replicate < wave->first + wave->count; replicate++) {
-    if (!is_open(wave, replicate)) continue;
+    if (!pb_is_open(wave, replicate)) continue;
     double *line = pb_line(&lines, lines.count++);
     if (pb_wave_owns(wave, replicate)) carry_replicate((cursor){.line = line}, wave, replicate);
   }

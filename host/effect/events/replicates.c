@@ -21,11 +21,6 @@ typedef struct tracing {
   int64_t live_lanes;
 } tracing;
 
-static bool is_open(const pb_wave *wave, int64_t replicate) {
-  return replicate < wave->first + wave->count &&
-         pb_wave_trial(wave, replicate, 0)->state != PB_CLOSED;
-}
-
 // ---- One pass ----
 
 static const float *gather_offsets(const tracing *self, const pb_study *leader, int model,
@@ -34,7 +29,7 @@ static const float *gather_offsets(const tracing *self, const pb_study *leader, 
   float *offsets = PB_NEW(arena, float, columns * self->pass.resampling.lanes);
   for (int64_t lane = 0; offsets && lane < self->live_lanes; lane++) {
     const int64_t replicate = pb_lane_replicate(&self->pass.resampling, lane);
-    if (!is_open(self->wave, replicate)) continue;
+    if (!pb_is_open(self->wave, replicate)) continue;
     const pb_trial *trial = pb_wave_trial(self->wave, replicate, leader->leader);
     float *to = offsets + pb_lane_index(lane, columns);
     for (int64_t j = 0; trial->failure == PB_FAILURES && j < columns; j++)
@@ -59,7 +54,7 @@ static void write_lane(const tracing *self, const pb_event_study *study, int arm
   const pb_options *options = analysis->options;
   const pb_study *rider = study->rider;
   const int64_t replicate = pb_lane_replicate(&self->pass.resampling, lane);
-  if (!is_open(self->wave, replicate)) return;
+  if (!pb_is_open(self->wave, replicate)) return;
   const bool has_failed =
       pb_wave_trial(self->wave, replicate, rider->leader)->failure != PB_FAILURES;
   double *line = pb_line(&self->lines, replicate - self->replicates.first);
@@ -167,29 +162,15 @@ static pb_status trace_row_set(tracing *self, pb_study *const *leaders, pb_arena
 
 // ---- Some replicates ----
 
-// The last quad fills the rest of its tile.
-static void list_quads(tracing *self) {
-  const pb_wave *wave = self->wave;
-  int64_t count = 0;
-  for (int64_t replicate = self->replicates.first; replicate < self->replicates.end; replicate++) {
-    const uint32_t quad = (uint32_t)(replicate / PB_QUAD);
-    if (is_open(wave, replicate) && pb_wave_sums(wave, replicate) &&
-        (count == 0 || wave->quads[count - 1] != quad))
-      wave->quads[count++] = quad;
-  }
-  self->live_lanes = count * PB_QUAD;
-  for (; count % PB_TILE_QUADS != 0; count++) wave->quads[count] = wave->quads[count - 1];
-  self->pass.resampling.lanes = count * PB_QUAD;
-  self->pass.bands = pb_divide_up(self->live_lanes, PB_BAND_LANES);
-}
-
 static pb_status trace_replicates(tracing *self, pb_error *error) {
   const pb_analysis *analysis = self->analysis;
   const pb_options *options = analysis->options;
   const int groups = analysis->design->group_count;
   const int64_t cells = pb_span_length(self->replicates) * self->lines.width;
   memset(self->lines.cells, 0, cells * sizeof(double));
-  list_quads(self);
+  self->live_lanes =
+      pb_list_quads(self->wave, self->replicates, pb_is_open, &self->pass.resampling);
+  self->pass.bands = pb_divide_up(self->live_lanes, PB_BAND_LANES);
   for (int64_t place = 0; self->live_lanes > 0 && place < analysis->study_count; place += groups) {
     pb_arena arena = {0};
     const pb_status status = trace_row_set(self, analysis->grid + place, &arena, error);
@@ -198,7 +179,7 @@ static pb_status trace_replicates(tracing *self, pb_error *error) {
   }
   if (!pb_row_team(options)) PB_TRY(pb_team_add(options->member, self->lines.cells, cells, error));
   for (int64_t replicate = self->replicates.first; replicate < self->replicates.end; replicate++) {
-    if (!is_open(self->wave, replicate)) continue;
+    if (!pb_is_open(self->wave, replicate)) continue;
     const double *line = pb_line(&self->lines, replicate - self->replicates.first);
     memcpy(
         pb_line(pb_wave_ledger(self->wave), replicate) + PB_LINE_VALUES + analysis->reported_count,
