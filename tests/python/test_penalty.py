@@ -230,6 +230,18 @@ def test_a_column_that_all_but_copies_the_treatment_is_named(people):
         paribus.estimate(copy, **options, outcome="died")
 
 
+def test_masking_hides_the_losses_and_the_bias_which_follow_from_few_events(people):
+    data = people | {"died": 1 * (np.arange(ROWS) % 45 == 0)}
+    options = ROLES | {"outcome": "died", "penalty": "cv", "estimator": "aipw", "replicates": 8}
+    whole, shown = (paribus.estimate(data, **options, min_cell=k) for k in (0, 11))
+    assert abs(whole.estimates[0]["bias_allowance"]) > 0
+    assert {each["bias_allowance"] for each in shown.estimates} == {None}
+    for full, masked in zip(models(whole), models(shown), strict=True):
+        hidden = dict.fromkeys(["largest_lambda", "held_out_loss", "held_out_null_loss"])
+        rounded = approx(float(f"{full['penalty']['lambda']:.2g}"))
+        assert masked["penalty"] == full["penalty"] | hidden | {"lambda": rounded}
+
+
 def test_an_arm_with_no_events_has_a_risk_of_zero(people):
     quiet = people | {"died": people["died"] * people["t"]}
     result = paribus.estimate(quiet, **ROLES, outcome="died", penalty="cv", replicates=8)

@@ -1,6 +1,7 @@
 // The masked copy, and in it each outcome's arms, models and effects.
 #include "host/report/mask/mask.h"
 
+#include "host/inference/few_events.h"
 #include "host/report/phrase.h"
 
 // ---- Arms ----
@@ -62,6 +63,15 @@ static void mask_arms(const pb_mask *mask, int64_t index) {
   }
 }
 
+// The losses are functions of the counts of events, and the largest lambda of one column's. A
+// chosen lambda is a known share of that, so it keeps two digits.
+static void mask_penalty(const pb_mask *mask, pb_penalty_report *penalty) {
+  penalty->largest_lambda = penalty->held_out_loss = penalty->null_loss = NAN;
+  if (mask->whole->options.penalty != PB_PENALTY_CV) return;
+  const double scale = pow(10, 1 - floor(log10(penalty->lambda)));
+  penalty->lambda = round(penalty->lambda * scale) / scale;
+}
+
 // A flag's coefficient can be the log odds of two small counts, and its separated rows their sum.
 static void mask_models(const pb_mask *mask, pb_outcome_report *report) {
   report->models = PB_COPY(mask->arena, pb_model_report, report->models, report->model_count);
@@ -71,8 +81,9 @@ static void mask_models(const pb_mask *mask, pb_outcome_report *report) {
     for (int64_t j = 0; unknown && j < model->term_count; j++) unknown[j] = NAN;
     model->coefficients = unknown;
     pb_hide_count(&model->separated_rows);
-    // That a rare column is kept tells of the few rows that have it.
-    if (model->penalty.columns > 0) model->term_count = 0;
+    if (model->penalty.columns == 0) continue;
+    model->term_count = 0;  // that a rare column is kept tells of the few rows that have it
+    mask_penalty(mask, &model->penalty);
   }
 }
 
@@ -91,15 +102,27 @@ static bool withholds(const pb_mask *mask, int64_t index, const char *estimator)
   return is_plain && pb_hides_sizes(&mask->shown->outcomes[index]);
 }
 
+// With event times, a risk's score interval tells how few rows are known to have been spared.
+static bool withholds_effect(const pb_mask *mask, int64_t index, const pb_effect *effect) {
+  const pb_curve_point *curves = mask->whole->outcomes[index].curves;
+  const bool is_of_risks = curves && !pb_uses_times(pb_scale_named(effect->scale));
+  for (int arm = 0; is_of_risks && arm < mask->whole->arm_count; arm++) {
+    const pb_curve_point *last = &curves[(arm + 1) * mask->whole->curve_length - 1];
+    const int64_t spared = last->at_risk + last->exits[PB_COMPETING];
+    if (spared < PB_FEW_EVENTS && pb_is_small(mask, spared)) return true;
+  }
+  return withholds(mask, index, effect->estimator);
+}
+
 // `effect` concerns these two reports, or one twice. Returns whether it is withheld.
 static bool mask_effect(const pb_mask *mask, int64_t first, int64_t second, pb_effect *effect) {
   const pb_outcome_report *reports = mask->shown->outcomes;
   if (pb_hides_sizes(&reports[first]) || pb_hides_sizes(&reports[second]))
     effect->rows_used = PB_HIDDEN;
-  if (!withholds(mask, first, effect->estimator) && !withholds(mask, second, effect->estimator))
+  if (!withholds_effect(mask, first, effect) && !withholds_effect(mask, second, effect))
     return false;
   effect->estimate = effect->mean_treated = effect->mean_control = NAN;
-  effect->se = effect->se_sandwich = NAN;
+  effect->se = effect->se_sandwich = effect->bias_allowance = NAN;
   effect->lower = effect->upper = effect->lower_simultaneous = effect->upper_simultaneous = NAN;
   effect->estimate_calibrated = effect->lower_calibrated = effect->upper_calibrated = NAN;
   effect->failed = PB_HIDDEN;
@@ -167,7 +190,7 @@ const bool *pb_find_withheld(const pb_result *result, pb_arena *arena) {
     const pb_outcome_report *report = &result->outcomes[k];
     mask_arms(&mask, k);
     for (int64_t i = report->first_effect; i < report->first_effect + report->effect_count; i++)
-      withheld[i] = withholds(&mask, k, result->effects[i].estimator);
+      withheld[i] = withholds_effect(&mask, k, &result->effects[i]);
   }
   return withheld;
 }
