@@ -110,6 +110,8 @@ static pb_status conclude(pb_result *result, pb_arena *scratch, pb_error *error)
                     &result->arena, error));
     if (pb_is_learned(options)) pb_qualify_learned_effect(options, &result->effects[i]);
   }
+  pb_explain_unknown_risks(result);
+  if (result->arena.failed) return PB_OUT_OF_MEMORY(error);
   PB_TRY(infer_families(result->effects, evidence, is_control, result->effect_count, options->level,
                         scratch, error));
   PB_TRY(infer_families(result->differences, evidence + result->effect_count,

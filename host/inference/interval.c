@@ -108,7 +108,8 @@ static const char *why_undefined(const inference *self) {
 
 static void check_estimate(inference *self) {
   pb_effect *effect = self->effect;
-  if (has_means(self) && !pb_means_are_possible(self->evidence, effect)) {
+  const bool knows_means = has_means(self) && !isnan(effect->mean_treated + effect->mean_control);
+  if (knows_means && !pb_means_are_possible(self->evidence, effect)) {
     EXPLAIN(self,
             "An adjusted %s, as this estimator allows when weights are extreme or events are few.",
             self->evidence->family == PB_COUNTS ? "rate is negative" : "risk lies outside 0 to 1");

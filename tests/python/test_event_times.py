@@ -312,6 +312,39 @@ def test_a_horizon_past_an_arms_follow_up_is_refused():
     assert paribus.estimate(data, **ROLES, replicates=0).estimates[0]["mean_treated"] == 1
 
 
+@pytest.mark.parametrize("replicates", [0, 64])
+def test_an_outcome_that_falls_short_of_the_horizon_loses_only_its_own_risks(replicates):
+    data = make(600)
+    late = (data["t"] == 1) & (data["days"] > 30)
+    data |= {"y2": np.where(late, 0, data["y"]), "days2": np.where(late, 30.5, data["days"])}
+    result = paribus.estimate(data, **ROLES | BOTH, replicates=replicates)
+    alone = paribus.estimate(data, **ROLES, replicates=replicates)
+    for found, wanted in zip(result.estimates, alone.estimates, strict=False):
+        assert found["lower"] == pytest.approx(wanted["lower"], abs=0.02 * wanted["se_sandwich"])
+    weights = weigh(data, np.ones(600), {})
+    for effects, w in zip(np.reshape(result.estimates[8:], (2, 4)), weights, strict=True):
+        for effect in effects[:3]:
+            assert [effect[key] for key in ("estimate", "mean_treated", "lower")] == [None] * 3
+            assert re.fullmatch("No row with t = 1 is followed .* ends at 30.", effect["reason"])
+        wanted = cox(data["days2"], data["y2"], data["t"] == 1, w)
+        assert effects[3]["lower"] < effects[3]["estimate"] == pytest.approx(np.exp(wanted))
+        assert effects[3]["reason"] is None
+    points = pandas.DataFrame(result.curves).query("outcome == 'y2' and arm == '1'")
+    assert points["risk"].isna().equals(points["time"] > 30)
+    assert points.query("time > 30")[["lower", "upper"]].isna().all(axis=None)
+    assert result.to_html().count('class="curve"') == 8
+
+
+def test_masking_withholds_the_intervals_that_count_the_few_who_reach_the_horizon():
+    data = make(600)
+    late = np.flatnonzero((data["t"] == 1) & (data["days"] >= HORIZON))[3:]
+    data["days"][late], data["y"][late] = 30.5, 0
+    whole = paribus.estimate(data, **ROLES, replicates=0).estimates
+    shown = paribus.estimate(data, **ROLES, replicates=0, min_cell=11).estimates
+    assert [each["interval"] for each in whole[:4]] == ["score", "score", "sandwich", "sandwich"]
+    assert [each["interval"] for each in shown[:4]] == [None, None, "sandwich", "sandwich"]
+
+
 def test_masked_curves_give_away_no_small_count():
     data = make(500)
     whole = pandas.DataFrame(paribus.estimate(data, **ROLES, replicates=64).curves)

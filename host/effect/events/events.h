@@ -26,6 +26,17 @@ static inline int pb_event_mean(int arms, int weighting, int measure, int arm) {
   return (weighting * PB_MEASURES + measure) * arms + arm;
 }
 
+// These two take one arm's points, unmasked. Its risk is NaN after its follow-up has ended.
+static inline bool pb_reaches_horizon(const pb_curve_point *points, int64_t length) {
+  return !isnan(points[length - 1].risk[PB_CRUDE_WEIGHTING]);
+}
+
+// The last time at which a row is at risk, or 0. It is round, and no patient's own.
+static inline double pb_curve_reach(const pb_curve_point *points, int64_t length) {
+  while (length > 1 && points[length - 1].at_risk == 0) length--;
+  return points[length - 1].time;
+}
+
 static inline pb_exit_job pb_event_job(const pb_event_study *study) {
   return (pb_exit_job){study->rider->job.group, study->rider->outcome,
                        pb_exit_count(study->bins.timeline), study->bins.bin_of,

@@ -121,25 +121,52 @@ static pb_status refuse_arm(const pb_analysis *analysis, const pb_event_study *s
                  design->outcomes[study->rider->outcome].name, advice);
 }
 
-// A curve that has not reached its end is unknown after the last row is censored. The advice gives
-// a round time, and no patient's own.
-static pb_status check_follow_up(const pb_analysis *analysis, const pb_event_study *study, int arm,
-                                 const pb_curve_point *points, pb_error *error) {
-  int last = analysis->events->times.count - 1;
-  if (study->rider->tally.arms[arm].report.rows == 0)
-    return refuse_arm(analysis, study, arm, "is left by --trim for", "lower --trim", error);
-  int64_t bin = study->bins.starts[arm + 1] - 1;
-  while (rows_in(study, bin) == 0) bin--;
-  if (points[last].at_risk > 0 || pb_exit_cause(study->bins.exits[bin]) != PB_CENSORED)
-    return PB_OK;
-  while (last > 0 && points[last].at_risk == 0) last--;
-  char advice[256] = "its risk there is unknown, so check that --horizon is in the units of --time";
-  if (last > 0) {
-    PB_IN_PLAIN_LOCALE((void)snprintf(
-        advice, sizeof advice, "its risk there is unknown, so lower --horizon to %.10g or less",
-        points[last].time));
+// A curve that has not reached its end is unknown after the last row is censored.
+static void forget_unknown(const pb_analysis *analysis, const pb_event_study *study, int arm,
+                           pb_curve_point *points) {
+  const pb_bins *bins = &study->bins;
+  int64_t bin = bins->starts[arm + 1] - 1;
+  while (bin >= bins->starts[arm] && rows_in(study, bin) == 0) bin--;
+  const int last = analysis->events->times.count - 1;
+  if (points[last].at_risk > 0 || bin < bins->starts[arm]) return;
+  if (pb_exit_cause(bins->exits[bin]) != PB_CENSORED) return;
+  double *means = analysis->means + study->rider->first_mean;
+  for (int weighting = 0; weighting < PB_EXIT_WEIGHTINGS; weighting++) {
+    for (int k = last; k >= 0 && points[k].at_risk == 0; k--) points[k].risk[weighting] = NAN;
+    means[pb_event_mean(bins->arms, weighting, PB_RISK, arm)] = NAN;
+    means[pb_event_mean(bins->arms, weighting, PB_RESTRICTED_MEAN, arm)] = NAN;
   }
-  return refuse_arm(analysis, study, arm, "is followed as far as the horizon for", advice, error);
+}
+
+// The arm whose short follow-up leaves the study no risks to compare, or PB_EVERY_ARM.
+static int find_short_arm(const pb_event_study *study, int64_t length) {
+  if (!pb_reaches_horizon(study->curves, length)) return PB_CONTROL;
+  for (int arm = PB_TREATED; arm < study->bins.arms; arm++) {
+    if (pb_reaches_horizon(study->curves + arm * length, length)) return PB_EVERY_ARM;
+  }
+  return PB_TREATED;
+}
+
+// A horizon that suits none of the outcomes in question is a mistake, often of units.
+static pb_status check_horizon(const pb_analysis *analysis, pb_error *error) {
+  const pb_events *events = analysis->events;
+  const int64_t length = events->times.count;
+  const pb_event_study *first = NULL;
+  for (int64_t k = events->count - 1; k >= 0; k--) {
+    if (analysis->design->outcomes[events->studies[k].rider->outcome].is_control) continue;
+    first = &events->studies[k];
+    if (find_short_arm(first, length) == PB_EVERY_ARM) return PB_OK;
+  }
+  if (!first) return PB_OK;
+  const int arm = find_short_arm(first, length);
+  const double reach = pb_curve_reach(first->curves + arm * length, length);
+  char advice[256] = "its risk there is unknown, so check that --horizon is in the units of --time";
+  if (reach > 0) {
+    PB_IN_PLAIN_LOCALE(
+        (void)snprintf(advice, sizeof advice,
+                       "its risk there is unknown, so lower --horizon to %.10g or less", reach));
+  }
+  return refuse_arm(analysis, first, arm, "is followed as far as the horizon for", advice, error);
 }
 
 static void trace_study(const pb_analysis *analysis, const pb_event_study *study) {
@@ -159,6 +186,7 @@ static void trace_study(const pb_analysis *analysis, const pb_event_study *study
             trace.measures[measure][weighting];
       }
     }
+    forget_unknown(analysis, study, arm, points);
   }
 }
 
@@ -177,8 +205,10 @@ pb_status pb_estimate_events(pb_analysis *analysis, pb_error *error) {
   for (int64_t k = 0; k < events->count; k++) trace_study(analysis, &events->studies[k]);
   for (int64_t i = 0; i < events->count * arms; i++) {
     const pb_event_study *study = &events->studies[i / arms];
-    PB_TRY(check_follow_up(analysis, study, (int)(i % arms), study->curves + i % arms * length,
-                           error));
+    if (study->rider->tally.arms[i % arms].report.rows > 0) continue;
+    return refuse_arm(analysis, study, (int)(i % arms), "is left by --trim for", "lower --trim",
+                      error);
   }
+  PB_TRY(check_horizon(analysis, error));
   return pb_find_event_errors(analysis, error);
 }

@@ -37,14 +37,17 @@ static void write_line(figure *self, int arm, int weighting) {
   pb_markup(self->page, "<polyline class=\"curve\" style=\"stroke:%s\" points=\"", colours[arm]);
   write_vertex(self, 0, 0);
   for (const pb_curve_point *point = points; point < points + self->length; point++) {
-    self->has_gaps |= isnan(point->risk[weighting]);
+    self->has_gaps |= isnan(point->risk[weighting]) && self->page->result->hidden_under > 0;
     if (!isnan(point->risk[weighting])) write_vertex(self, point->time, point->risk[weighting]);
   }
   pb_markup(self->page, "\"/>");
 }
 
 static bool is_drawn(const figure *self, pb_estimator estimator) {
-  return !isnan(self->report->curves[self->length - 1].risk[pb_weighting_of(estimator)]);
+  for (int64_t i = 0; i < self->length * self->page->result->arm_count; i++) {
+    if (!isnan(self->report->curves[i].risk[pb_weighting_of(estimator)])) return true;
+  }
+  return false;
 }
 
 static void write_panel(figure *self, pb_estimator estimator) {
