@@ -212,6 +212,16 @@ static pb_status parse_shard(const pb_option *option, const char *text, pb_optio
   return PB_OK;
 }
 
+// Reports show a column's name as it is given, so it keeps its backticks only if a comma or a space
+// at either end needs them.
+static bool is_needlessly_quoted(const pb_option *option, const char *text) {
+  if (!option->info.value || strcmp(option->info.value, "COLUMN") != 0 || *text != '`')
+    return false;
+  const size_t length = strcspn(text + 1, "`,");
+  return length > 0 && strcmp(text + 1 + length, "`") == 0 && !strchr(" \t", text[1]) &&
+         !strchr(" \t", text[length]);
+}
+
 static pb_status parse_text(const pb_option *option, const char *text, pb_arena *arena,
                             const char **field, pb_error *error) {
   if (option->choices) {
@@ -219,7 +229,9 @@ static pb_status parse_text(const pb_option *option, const char *text, pb_arena 
     PB_TRY(choose(option, text, strlen(text), &choice, error));
     text = option->choices[choice];
   }
-  const char *copy = pb_arena_print(arena, "%s", text);
+  const char *copy = is_needlessly_quoted(option, text)
+                         ? pb_arena_print(arena, "%.*s", (int)strlen(text) - 2, text + 1)
+                         : pb_arena_print(arena, "%s", text);
   if (!copy) return PB_OUT_OF_MEMORY(error);
   *field = copy;
   return PB_OK;

@@ -1,4 +1,4 @@
-"""What a new user tries first, and the way on that the message gives."""
+"""What a new user tries first, and what the messages and reports then say."""
 
 import numpy as np
 import pytest
@@ -29,3 +29,12 @@ def test_advice_on_missing_values_suits_what_is_missing(cohort, options, for_out
     assert for_outcomes in refusal(cohort | {"y": half}, **options)
     message = refusal(cohort | {"y": whole, "X": half}, **options)
     assert "--missing indicator" in message and for_outcomes not in message
+
+
+def test_reports_name_a_role_without_backticks(cohort):
+    data = cohort | {"new drug": cohort["t"], "w, raw": np.ones(len(cohort["t"]))}
+    roles = {"treatment": "new drug", "outcome": "y", "covariates": "X", "by": "grade"}
+    result = paribus.estimate(data, **roles, replicates=0)
+    assert "Effect of new drug on y, by grade" in result.to_html()
+    assert "`" not in str(result)
+    assert paribus.estimate(data, **roles, weights="w, raw", replicates=0).estimates
