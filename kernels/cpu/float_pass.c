@@ -10,7 +10,8 @@ typedef struct strip_task {
   int64_t tile;
   int cell;
   int arm;
-  int64_t index;  // of the strip
+  int64_t index;  // of the first strip
+  int64_t span;
   int64_t first;  // row of the block
   int64_t rows;
 
@@ -22,8 +23,12 @@ typedef struct strip_task {
 
 static strip strip_of(const strip_task *task, int matrix) {
   const pb_strip_matrix *own = &task->strips->matrices[matrix];
-  return (strip){own, own->dense + task->index * own->dense_count * PB_STRIP_ROWS,
-                 own->row_starts + task->first, task->rows, pb_slot_count(&task->job->recipe)};
+  return (strip){own,
+                 own->dense + task->index * own->dense_count * PB_STRIP_ROWS,
+                 own->row_starts + task->first,
+                 task->rows,
+                 pb_cell_pitch(pb_slot_count(&task->job->recipe)),
+                 task->span};
 }
 
 PB_INLINE pb_rows_f32 row_of(const strip_task *task, const pb_recipe *recipe, int64_t row) {
@@ -32,7 +37,7 @@ PB_INLINE pb_rows_f32 row_of(const strip_task *task, const pb_recipe *recipe, in
                        task->arm,
                        PB_LANES,
                        task->anchors + row * task->strips->anchor_size,
-                       scratch->cells + row * pb_slot_count(recipe),
+                       scratch->cells + row * pb_cell_pitch(pb_slot_count(recipe)),
                        scratch->exposures + (task->keeps_exposures ? row : 0),
                        scratch->workings};
 }
@@ -65,29 +70,32 @@ static void add_scores(const strip_task *task, int stage) {
   }
 }
 
-static pb_lanes *fit_lines(const strip_task *task, int64_t row, int stage) {
-  return task->scratch->fit_lines + (row * PB_STAGES + stage) * PB_FIT_LINES;
+// [rows]
+static pb_lanes *fit_line(const strip_task *task, int stage, int line) {
+  return task->scratch->fit_lines + (stage * PB_FIT_LINES + line) * task->rows;
 }
 
 static void add_diagonals(const strip_task *task, int stage) {
   const pb_job *job = task->job;
   strip z = strip_of(task, task->pass->matrix_of[pb_use_of(stage)]);
-  z.pitch = (int64_t)PB_STAGES * PB_FIT_LINES;
-  const pb_lanes *lines = (const pb_lanes *)fit_lines(task, 0, stage);
+  z.pitch = 1;
   if (job->sums_curvatures[stage])
-    multiply_squares(&z, lines + PB_FIT_LINE_CURVATURE,
+    multiply_squares(&z, (const pb_lanes *)fit_line(task, stage, PB_FIT_LINE_CURVATURE),
                      task->totals + job->layout.curvatures[stage]);
   if (!job->sums_moments[stage]) return;
+  const pb_lanes *weights = (const pb_lanes *)fit_line(task, stage, PB_FIT_LINE_WEIGHT);
   pb_lanes *moments = task->totals + job->layout.moments[stage];
-  multiply_backward(&z, lines + PB_FIT_LINE_WEIGHT, moments);
-  multiply_squares(&z, lines + PB_FIT_LINE_WEIGHT, moments + pb_stage_columns(task->pass, stage));
+  multiply_backward(&z, weights, moments);
+  multiply_squares(&z, weights, moments + pb_stage_columns(task->pass, stage));
 }
 
 static void add_losses(const strip_task *task, const pb_rows_f32 *rows, int64_t row,
                        pb_lanes *losses) {
   for (int stage = 0; stage < PB_STAGES; stage++) {
     if (task->job->sums_losses[stage])
-      pb_refit_fit_values(rows, stage, losses[stage], fit_lines(task, row, stage));
+      pb_refit_fit_values(rows, stage, losses[stage],
+                          fit_line(task, stage, PB_FIT_LINE_WEIGHT)[row],
+                          fit_line(task, stage, PB_FIT_LINE_CURVATURE)[row]);
   }
 }
 
@@ -205,7 +213,7 @@ static void run_job(const strip_task *task) {
     if (!task->job->fits[stage]) continue;
     if (!has_offsets) anchor_shares(task, stage);
     add_scores(task, stage);
-    add_diagonals(task, stage);
+    if (pb_pass_is_wide(task->pass)) add_diagonals(task, stage);
   }
 }
 
@@ -228,15 +236,17 @@ static void run_strip(strip_task *task, pb_lanes *totals) {
 void PB_FOR_SET(pb_float_pass)(const pb_pass *pass, const pb_strips *strips, int64_t tile,
                                pb_scratch *scratch, pb_lanes *totals) {
   strip_task task = {pass, strips, scratch, .tile = tile};
+  const int64_t most = strips->rows_at_once;
   pb_weigher_start(scratch->weigher, &pass->resampling, tile);
   for (; task.cell < pass->groups * pass->arms; task.cell++) {
     const int64_t end = pb_cell_start(strips->block, task.cell + 1);
     task.arm = task.cell % pass->arms;
     for (task.first = pb_cell_start(strips->block, task.cell); task.first < end;
-         task.first += PB_STRIP_ROWS) {
-      task.rows = pb_min(PB_STRIP_ROWS, end - task.first);
+         task.first += most) {
+      task.rows = pb_min(most, end - task.first);
       run_strip(&task, totals);
-      task.index++;
+      task.index += pb_divide_up(task.rows, PB_STRIP_ROWS);
+      task.span++;
     }
   }
 }

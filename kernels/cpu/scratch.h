@@ -9,8 +9,11 @@
 
 enum {
   PB_STRIP_ROWS = 48,
-  PB_STRIP_BLOCKS = 2,    // prepared at a time, for each thread
-  PB_ENTRIES_AHEAD = 12,  // how far a product looks, if the columns' lanes will not stay in cache
+  PB_STRIP_BLOCKS = 2,  // prepared at a time, for each thread
+  // With so many columns that their lanes cannot stay in the second-level cache, a pass keeps a
+  // span of rows there instead, and takes the sparse products by column.
+  PB_MOST_NEAR_COLUMNS = 2048,
+  PB_SPAN_ROWS = 18 * PB_STRIP_ROWS,
 };
 
 // One thread's.
@@ -25,10 +28,10 @@ typedef struct pb_scratch {
   pb_vector_f64 *values;
   pb_vector_f64 *projections;  // [means]
 
-  // For a strip of rows in float.
+  // For a strip or a span of rows in float.
   pb_lanes *draws;      // [row]
   pb_lanes *cells;      // [row][slot]
-  pb_lanes *fit_lines;  // [row][stage][PB_FIT_LINES]
+  pb_lanes *fit_lines;  // [stage][PB_FIT_LINES][row]
   pb_exposure_f32 *exposures;
   pb_workings_f32 *workings;
 
@@ -37,6 +40,21 @@ typedef struct pb_scratch {
   int64_t band_rows;
 } pb_scratch;
 
+typedef struct pb_column_entry {
+  int32_t row;  // in its span
+  float value;
+} pb_column_entry;
+
+// A column's entries in one span, which begin where the run before it ends.
+typedef struct pb_column_run {
+  int32_t column, end;
+} pb_column_run;
+
+// Between the cells of neighbouring rows. It is odd, so that one slot's use all the cache's sets.
+static inline int64_t pb_cell_pitch(int64_t slots) {
+  return slots | 1;
+}
+
 typedef struct pb_strip_matrix {
   int64_t dense_count;
   int32_t *dense_columns;
@@ -44,7 +62,12 @@ typedef struct pb_strip_matrix {
   int32_t *row_starts;  // [rows + 1], into the next two
   int32_t *sparse_columns;
   float *sparse;
-  bool is_far;  // then `sparse_columns` has PB_ENTRIES_AHEAD more
+
+  // The same entries, with each span's sorted by column; or NULL.
+  pb_column_entry *entries;
+  pb_column_run *runs;
+  int32_t *span_runs;  // [spans + 1]: each one's first; a cell starts a new span
+  int32_t *cursors;    // [columns], zero between sorts
 } pb_strip_matrix;
 
 // A block made ready for the float passes: rounded, cut into strips that stay in the first-level
@@ -52,10 +75,11 @@ typedef struct pb_strip_matrix {
 typedef struct pb_strips {
   const pb_block *block;
   pb_strip_matrix matrices[PB_USES];
-  pb_unit *units;       // [rows]
-  int64_t anchor_size;  // of the largest recipe
-  float *anchors;       // [cell][the cell's jobs][the cell's rows][anchor_size]
-  int64_t group_jobs;   // the most jobs that one subgroup has
+  int64_t rows_at_once;  // a strip or a span
+  pb_unit *units;        // [rows]
+  int64_t anchor_size;   // of the largest recipe
+  float *anchors;        // [cell][the cell's jobs][the cell's rows][anchor_size]
+  int64_t group_jobs;    // the most jobs that one subgroup has
 } pb_strips;
 
 // The anchor of a block's `row`, which is in `cell`, for the job that is number `place` among those

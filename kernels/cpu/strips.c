@@ -25,6 +25,42 @@ static void round_tile(pb_strip_matrix *matrix, const pb_tile *tile, int64_t fir
   }
 }
 
+// A counting sort of the rows from `first` to `end`, which are span number `span`.
+static void sort_span(const pb_strip_matrix *matrix, int64_t columns, int64_t span, int64_t first,
+                      int64_t end) {
+  const int32_t *restrict starts = matrix->row_starts;
+  const int32_t *restrict sparse_columns = matrix->sparse_columns;
+  int32_t *restrict cursors = matrix->cursors;
+  for (int32_t at = starts[first], last = starts[end]; at < last; at++)
+    cursors[sparse_columns[at]]++;
+  int32_t run = matrix->span_runs[span];
+  for (int32_t column = 0, at = starts[first]; column < columns; column++) {
+    const int32_t count = cursors[column];
+    cursors[column] = at;
+    matrix->runs[run] = (pb_column_run){column, at += count};
+    run += count > 0;
+  }
+  matrix->span_runs[span + 1] = run;
+  for (int64_t row = first; row < end; row++) {
+    for (int32_t at = starts[row], last = starts[row + 1]; at < last; at++) {
+      matrix->entries[cursors[sparse_columns[at]]++] =
+          (pb_column_entry){(int32_t)(row - first), matrix->sparse[at]};
+    }
+  }
+  memset(cursors, 0, columns * sizeof *cursors);
+}
+
+static void sort_spans(const pb_strips *strips, const pb_pass *pass, int matrix) {
+  int64_t span = 0;
+  for (int cell = 0; cell < pass->groups * pass->arms; cell++) {
+    const int64_t end = pb_cell_start(strips->block, cell + 1);
+    for (int64_t first = pb_cell_start(strips->block, cell); first < end; first += PB_SPAN_ROWS) {
+      sort_span(&strips->matrices[matrix], pass->bases[matrix].columns, span++, first,
+                pb_min(end, first + PB_SPAN_ROWS));
+    }
+  }
+}
+
 static void prepare_tile(const pb_strips *strips, const tile_task *task, int cell) {
   const pb_pass *pass = task->pass;
   int64_t place = 0;
@@ -53,5 +89,8 @@ void PB_FOR_SET(pb_prepare)(pb_strips *strips, const pb_pass *pass, const pb_blo
       prepare_tile(strips, &task, cell);
       strip += pb_divide_up(task.count, PB_STRIP_ROWS);
     }
+  }
+  for (int matrix = 0; matrix < pass->matrix_count; matrix++) {
+    if (strips->matrices[matrix].entries) sort_spans(strips, pass, matrix);
   }
 }

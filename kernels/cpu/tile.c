@@ -52,25 +52,44 @@ PB_CLONED static void load_dense(pb_tile *tile, const pb_block *block, const pb_
 
 // Leaves out the columns that have become dense. Each entry is written, and then kept or not, since
 // a branch on that could not be foreseen.
-static void load_sparse(pb_tile *tile, const pb_block *block, const pb_panel *panel,
-                        const pb_basis *basis, int64_t first) {
+PB_INLINE void keep_entries(pb_tile *tile, const pb_block *block, const pb_panel *panel,
+                            const pb_basis *basis, int64_t first, bool is_plain) {
   const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts) + first;
   const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
   const pb_panel own = *panel;
   const int32_t *places = basis->places;
-  const int32_t *slots = basis->replaced_count > 0 ? tile->slots : NULL;
-  const double *scales = basis->scales;
+  const int32_t *slots = !is_plain && basis->replaced_count > 0 ? tile->slots : NULL;
+  const double *scales = is_plain ? NULL : basis->scales;
   int32_t *restrict kept_columns = tile->sparse_columns;
   double *restrict kept = tile->sparse;
   int32_t count = 0;
   for (int64_t row = 0; row < tile->rows; row++) {
     for (int32_t at = starts[row], end = starts[row + 1]; at < end; at++) {
       const int32_t place = kept_columns[count] = places ? places[columns[at]] : columns[at];
-      kept[count] = pb_panel_value(block, &own, own.sparse, at);
+      kept[count] = is_plain ? PB_BLOCK_ARRAY(float, block, own.sparse)[at]
+                             : pb_panel_value(block, &own, own.sparse, at);
       if (scales) kept[count] = pb_basis_value(basis, columns[at], kept[count]);
       count += slots ? !slots[place] : place != PB_LEFT_OUT;
     }
     tile->row_starts[row + 1] = count;
+  }
+}
+
+// The usual cases get loops of their own.
+PB_CLONED static void load_sparse(pb_tile *tile, const pb_block *block, const pb_panel *panel,
+                                  const pb_basis *basis, int64_t first) {
+  if (basis->replaced_count > 0 || basis->scales || !panel->narrow_sparse) {
+    keep_entries(tile, block, panel, basis, first, false);
+  } else if (basis->places) {
+    keep_entries(tile, block, panel, basis, first, true);
+  } else {
+    const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts) + first;
+    const float *values = PB_BLOCK_ARRAY(float, block, panel->sparse) + starts[0];
+    const int64_t count = starts[tile->rows] - starts[0];
+    for (int64_t row = 1; row <= tile->rows; row++) tile->row_starts[row] = starts[row] - starts[0];
+    memcpy(tile->sparse_columns, PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns) + starts[0],
+           count * sizeof(int32_t));
+    for (int64_t at = 0; at < count; at++) tile->sparse[at] = values[at];
   }
 }
 

@@ -39,11 +39,9 @@ __device__ __forceinline__ void add_losses(const pb_refit_task &task, const pb_l
   for (int stage = 0; stage < PB_STAGES; stage++) {
     if (!task.sums_losses[stage]) continue;
     const int64_t loss = slab * task.sums.part_slots + task.first_loss + stage;
-    pb_vector_f32 lines[PB_FIT_LINES];
+    float *lines = task.fit_lines + stage * PB_FIT_LINES * size + cell;
     pb_refit_fit_values(&row, stage, task.sums.parts + loss * group.count + cell % group.count,
-                        lines);
-    for (int line = 0; line < PB_FIT_LINES; line++)
-      task.fit_lines[(stage * PB_FIT_LINES + line) * size + cell] = lines[line][0];
+                        lines + PB_FIT_LINE_WEIGHT * size, lines + PB_FIT_LINE_CURVATURE * size);
   }
 }
 

@@ -19,18 +19,17 @@ PB_INLINE void pb_binary_values(const float *weights, const float *chances, floa
   }
 }
 
-// Adds to the stage's loss, as pb_fit_values defines it, and writes lines[PB_FIT_LINES]. A probit's
+// Adds to the stage's loss, as pb_fit_values defines it, and writes both lines. A probit's
 // curvature is only approximate, which is all that a preconditioner needs.
 PB_INLINE void pb_refit_fit_values(const pb_rows_f32 *rows, int stage, float *losses,
-                                   pb_vector_f32 *lines) {
+                                   float *plain_weights, float *curvatures) {
   const pb_workings_f32 *workings = rows->workings;
   const float *weights = pb_fit_weights_f32(rows, stage);
   const float time = rows->facts[PB_FACT_TIME];
   const float per_time = stage == PB_OUTCOME_STAGE && time > 0 ? 1 / time : 1;
   const float y = rows->facts[PB_FACT_Y];
   const float *own = workings->own;
-  float *curvatures = lines[PB_FIT_LINE_CURVATURE];
-  PB_EACH_LANE lines[PB_FIT_LINE_WEIGHT][i] = weights[i] * per_time;
+  PB_EACH_LANE plain_weights[i] = weights[i] * per_time;
   if (stage <= PB_SCORE_STAGE) {
     pb_binary_values(weights, workings->chances[stage][0], 1, losses, curvatures);
     if (rows->recipe->link == PB_PROBIT) PB_EACH_LANE curvatures[i] *= (float)(4 * M_2_PI);

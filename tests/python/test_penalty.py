@@ -207,6 +207,16 @@ def test_units_and_origins_do_not_matter(people):
     assert (moved.replicates - plain.replicates) / errors == approx(0, abs=0.02)
 
 
+def test_thousands_of_columns_are_taken_by_column_to_the_same_result(people):
+    thrice = {name: np.concatenate([people[name]] * 3) for name in ("t", "died", "age", "year")}
+    flags = sparse.vstack([people["X"]] * 3)
+    wide = sparse.hstack([sparse.csr_array((3 * ROWS, 2500)), flags], format="csr")
+    options = ROLES | {"outcome": "died", "penalty": LAMBDA, "replicates": 8, "trim": 0.05}
+    found, plain = (paribus.estimate(thrice | {"X": x}, **options) for x in (wide, flags.tocsr()))
+    errors = [each["se"] for each in plain.estimates]
+    assert (found.replicates - plain.replicates)[:, ::3] / errors[::3] == approx(0, abs=0.02)
+
+
 def test_more_columns_than_rows_need_a_penalty(people):
     few = {name: people[name][:50] for name in ("t", "cost", "age", "year", "X")}
     with pytest.raises(paribus.Error, match="--penalty cv"):

@@ -7,9 +7,10 @@
 enum { FOLDS = PB_PENALTY_FOLDS, SLOTS = PB_LANES / FOLDS, POINTS = 100 };
 enum { FIRST_STRIDE = 4, STRIDE = 3 };
 static const double CLEAR_RISE = 10;  // in the log-likelihood; a smaller one must last two strides
-// A doubt of d leaves an error of about 12 d in the held-out log-likelihood. That of neighbouring
-// lambdas differs less in a small cohort.
+// This leaves an error of about 1e-4 in the held-out loss. Neighbouring lambdas' losses are nearer
+// together in a small cohort, where passes are also cheap.
 static const double TOLERANCE = 0.04;
+static const double SEARCH_TOLERANCE = 0.16;  // while looking for the rise
 static const double SMALL_COHORT = 30000;
 // Under this many standard errors, no column's score says anything.
 static const double LEAST_PULL = 1e-3;
@@ -18,6 +19,7 @@ typedef struct path {
   pb_fit *fit;
   double losses[POINTS];  // NaN until tried
   int best, farthest;
+  bool is_refining;
   int points[SLOTS];   // under way
   double *best_folds;  // [FOLDS][columns]: the coefficients at `best`
 } path;
@@ -40,15 +42,17 @@ static bool is_untried(const path *self, int point) {
 // Returns how many.
 static int choose_points(path *self) {
   int count = 0;
-  if (!has_risen(self)) {
+  if (!self->is_refining && !has_risen(self)) {
     const int stride = self->farthest < 0 ? FIRST_STRIDE : STRIDE;
     for (; count < SLOTS && self->farthest < POINTS - 1; count++)
       self->points[count] = self->farthest = (int)pb_min(self->farthest + stride, POINTS - 1);
     return count;
   }
-  if (!is_untried(self, self->best - 1) && !is_untried(self, self->best + 1)) return 0;
-  for (int point = self->best - SLOTS / 2; point <= self->best + SLOTS / 2; point++) {
-    if (is_untried(self, point)) self->points[count++] = point;
+  if (self->is_refining && !is_untried(self, self->best - 1) && !is_untried(self, self->best + 1))
+    return 0;
+  self->is_refining = true;
+  for (int point = self->best - STRIDE + 1; point < self->best + STRIDE; point++) {
+    if (point == self->best || is_untried(self, point)) self->points[count++] = point;
   }
   return count;
 }
@@ -70,6 +74,9 @@ static void end_round(path *self, const pb_lasso *lassos, int lanes, const doubl
     double loss = 0;
     for (int fold = 0; fold < FOLDS; fold++) loss += losses[first + fold];
     self->losses[point] = isnan(loss) ? INFINITY : loss * self->fit->scale / self->fit->weight;
+  }
+  for (int first = 0; first < lanes; first += FOLDS) {
+    const int point = self->points[first / FOLDS];
     if (point != self->best && !(self->losses[point] < self->losses[self->best])) continue;
     self->best = point;
     memset(self->best_folds, 0, FOLDS * columns * sizeof(double));
@@ -120,12 +127,17 @@ static bool has_signal(const pb_fit *fit) {
 }
 
 static pb_status run_round(pb_descent *descent, path *paths, bool *ran, pb_error *error) {
+  const double rows = descent->owner->fits[descent->stage]->weight;
+  bool is_refining = false;
   *ran = false;
   for (int model = 0; model < PB_JOB_MODELS; model++) {
     if (!descent->lassos[model]) continue;
     descent->lanes[model] = start_round(&paths[model], descent->lassos[model]);
     *ran |= descent->lanes[model] > 0;
+    is_refining |= descent->lanes[model] > 0 && paths[model].is_refining;
   }
+  descent->tolerance =
+      (is_refining ? TOLERANCE : SEARCH_TOLERANCE) * fmax(0.1, fmin(1, rows / SMALL_COHORT));
   if (!*ran) return PB_OK;
   double losses[PB_JOB_MODELS][PB_LANES];
   descent->pass.resampling.holds_out = false;
@@ -141,11 +153,8 @@ static pb_status run_round(pb_descent *descent, path *paths, bool *ran, pb_error
 
 pb_status pb_cross_validate(const pb_descent *null, pb_error *error) {
   static const uint32_t no_quads[PB_TILE_QUADS];
-  const double rows = null->owner->fits[null->stage]->weight;
-  pb_descent descent = {
-      null->cohort,       null->pass,
-      null->owner,        null->stage,
-      choose_units(null), .tolerance = TOLERANCE * fmax(0.1, fmin(1, rows / SMALL_COHORT))};
+  pb_descent descent = {null->cohort, null->pass, null->owner, null->stage,
+                        .units = choose_units(null)};
   descent.pass.kind = PB_PASS_REFITS;
   descent.pass.resampling = (pb_resampling){
       PB_EXPONENTIAL, null->cohort->options->seed, null->cohort->design->rows, PB_LANES, no_quads,

@@ -4,7 +4,7 @@
 #include "kernels/base/status.h"
 
 // In standard errors.
-static const double FULL_TOLERANCE = 1e-5;
+static const double FULL_TOLERANCE = 1e-4;
 static const double REPLICATE_TOLERANCE = 1e-3;
 
 static bool is_fitted_at(const pb_case *self, int model, int stage) {
