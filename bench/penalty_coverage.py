@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import paribus
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating[Any]]
 ESTIMATORS = ("ipw", "gformula", "aipw")
 INTERVALS = ("percentile", "normal", "basic", "widened")
 EFFECT = 0.5
@@ -54,7 +54,7 @@ def true_effect(scenario: Scenario) -> float:
 
 
 def analyse(scenario: Scenario, replicates: int, seed: int) -> Array:
-    """For each estimator: its estimate, its error, the limits of each interval and its allowance."""
+    """For each estimator: its estimate and error, each interval's limits, and its allowance."""
     flags, on_treatment, on_outcome = patients(scenario, scenario.rows, seed)
     random = np.random.default_rng(seed)
     t = 1 * (random.logistic(size=scenario.rows) < 0.8 * on_treatment - 0.4)

@@ -71,7 +71,7 @@ static pb_status find_cores(pb_cohort *cohort, pb_pass pass, const pb_case *self
   const pb_wide_columns *columns = self->fits[stage]->penalty->columns;
   const int64_t size = columns->core_count;
   const int own = pass.matrix_of[pb_use_of(stage)];
-  pb_basis bases[PB_USES];
+  pb_basis bases[PB_USES] = {0};
   for (int matrix = 0; matrix < pass.matrix_count; matrix++)
     bases[matrix] = narrow(pass.bases[matrix], columns->core, matrix == own ? size : 1, scratch);
   pb_job job = pb_case_job(self);

@@ -174,7 +174,7 @@ void pb_lasso_take(pb_lasso *self, pb_lasso_scratch *scratch) {
   const bool may_end = is_good && self->lambda == self->last_lambda;
   self->size = may_end ? size : PB_FAR;
   self->doubt = may_end ? doubt_of(self, scratch->vectors, size) : PB_FAR;
-  self->drift += size / sqrt(self->states[0].curvature);
+  self->drift += size / sqrtf(self->states[0].curvature);
 }
 
 double pb_lasso_advance(pb_lasso *self, const pb_lasso_scratch *scratch) {
