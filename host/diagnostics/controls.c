@@ -70,6 +70,7 @@ static void calibrate(const member *self, const pb_bias_forecast *forecast, doub
   if (!isfinite(self->value)) return;
   pb_effect *effect = self->effect;
   effect->estimate_calibrated = from_fit_scale(self, self->value - forecast->mean);
+  if (is_log(effect) && effect->lower == 0) effect->lower_calibrated = 0;
   if (isfinite(self->below)) {
     const double reach = pb_bias_limit(forecast, fmax(self->below, 0), tail, 1);
     effect->lower_calibrated = from_fit_scale(self, self->value - reach);

@@ -154,6 +154,14 @@ def test_controls_without_events_or_with_hidden_counts_are_left_out():
     assert "<title>y</title>" not in masked.to_html()
 
 
+def test_a_lower_limit_of_zero_stays_zero():
+    data = make()
+    data["y"][np.flatnonzero(data["y"] * data["t"])] = 0
+    data["y"][0], data["t"][0], data["x"][0] = 1, 1, 12  # weighted, under half an event
+    (ratio,) = pick(run(data).estimates, outcome="y", scale="ratio", estimator="ipw")
+    assert ratio["lower"] == ratio["lower_calibrated"] == 0 < ratio["estimate_calibrated"]
+
+
 def test_the_gate_judges_the_lead_estimators_error():
     run(make(mean=0, sd=0.05), gate=True)
     with pytest.raises(paribus.GateFailed, match=r"ipw's log risk ratio is 0\.[3-5]"):
