@@ -17,9 +17,10 @@ int pb_run_decimals(pb_effect_run run, int64_t place) {
     const pb_effect *effect = &run.first[i];
     const double mean = fmax(fabs(effect->mean_treated), fabs(effect->mean_control));
     size = fmax(size, isnan(mean) ? fabs(effect->estimate) : mean);
-    if (effect->interval && effect->se_sandwich > 1e-12 * size) {
-      error = fmin(error, effect->se_sandwich);
-    }
+    const double own = isnan(effect->se_sandwich) ? effect->se : effect->se_sandwich;
+    // Restricted means share their first digits when events are too few for an interval.
+    const bool counts = effect->interval || pb_run_scale(run, place) == PB_RMST_DIFFERENCE;
+    if (counts && own > 1e-12 * size) error = fmin(error, own);
   }
   return pb_decimals_for(isinf(error) ? size : error);
 }
