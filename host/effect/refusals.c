@@ -7,6 +7,7 @@
 
 static const double MOST_WITHOUT_COUNTERPART = 0.01;
 static const double LEAST_INSTRUMENT_SPREAD = 1e-7;  // of its own, left by the covariates
+static const double LEAST_UNEXPLAINED = 0.01;        // of the treatment's variance
 enum { MOST_CULPRITS = 5 };
 
 typedef struct words {
@@ -146,6 +147,25 @@ static pb_status check_overlap(const pb_analysis *analysis, const pb_study *stud
       may_tilt ? ", or use --estimand ato" : "");
 }
 
+// A penalty keeps the scores off 0 and 1 even if a few columns together copy the treatment.
+static pb_status check_penalised_overlap(const pb_analysis *analysis, const pb_study *study,
+                                         pb_error *error) {
+  const pb_options *options = analysis->options;
+  const pb_fit *fit = study->full->fits[PB_SCORE_STAGE];
+  if (!fit || !fit->penalty || !pb_options_adjust(options) || options->is_blind ||
+      pb_is_tilted(options->estimand))
+    return PB_OK;
+  const pb_lambda_choice *choice = &fit->penalty->choice;
+  const double null_information = fit->weight * pow(choice->largest / choice->correlation, 2);
+  if (!(fit->penalty->information < LEAST_UNEXPLAINED * null_information)) return PB_OK;
+  return PB_FAIL(error, PB_NOT_ESTIMABLE,
+                 "hardly any patient has a counterpart in the other arm%s: '%s' is all but decided "
+                 "by %s. Drop the columns that only record the treatment. If there are none, raise "
+                 "--penalty, or use --estimand ato",
+                 where(analysis, study).text, analysis->design->treatment,
+                 name_culprits(fit, &analysis->design->matrices[0]).text);
+}
+
 static pb_status check_convergence(const pb_analysis *analysis, const pb_study *study,
                                    pb_error *error) {
   const pb_design *design = analysis->design;
@@ -192,6 +212,7 @@ pb_status pb_check_fits(const pb_analysis *analysis, pb_error *error) {
        study++) {
     PB_TRY((study->job.recipe.link == PB_IDENTITY ? check_instrument : check_overlap)(
         analysis, study, error));
+    PB_TRY(check_penalised_overlap(analysis, study, error));
     PB_TRY(check_convergence(analysis, study, error));
     PB_TRY(check_strata(analysis, study, error));
   }
