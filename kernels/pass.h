@@ -16,8 +16,8 @@ typedef struct pb_basis {
   double *transform;        // [replaced_count][columns]
   double *inverse_squares;  // [columns]: 1 / sum of z^2, or 0 for a column that is set aside
 
-  // A penalised model's basis replaces nothing, and has Z[:, places[j]] = (X[:, j] - centres[j]) *
-  // scales[j]. Each of the three may be NULL.
+  // With a penalty, X[:, places[j]] is the design's (column j - centres[j]) * scales[j], and each
+  // of the three may be NULL. What is replaced, and what makes it, is then dense in every block.
   int64_t design_columns;
   const int32_t *places;  // ascending, but PB_LEFT_OUT for a column that the pass does without
   const double *centres;  // 0 unless every row stores the column; without `scales`, as dense

@@ -110,16 +110,29 @@ pb_status pb_refine_basis(pb_basis *basis, pb_factor *gram, double *floors, bool
   return PB_OK;
 }
 
-double pb_design_coefficient(const pb_basis *basis, const double *coefficients, int64_t column) {
+pb_status pb_refuse_collinear(pb_error *error) {
+  return PB_FAIL(error, PB_NOT_ESTIMABLE,
+                 "the covariates are too nearly collinear to be told apart; centre the columns "
+                 "that have high powers, or use ns()");
+}
+
+// (T coefficients)[column]
+static double before_replacing(const pb_basis *basis, const double *coefficients, int64_t column) {
   double sum = 0;
-  double own = coefficients[column] * (basis->scales ? basis->scales[column] : 1);
-  for (int64_t j = 1; basis->centres && column == 0 && j < basis->columns; j++)
-    sum += coefficients[j] * pb_basis_value(basis, j, 0);
+  double own = coefficients[column];
   for (int64_t k = 0; k < basis->replaced_count; k++) {
     if (basis->replaced[k] == column) own = 0;
     sum += basis->transform[k * basis->columns + column] * coefficients[basis->replaced[k]];
   }
   return own + sum;
+}
+
+double pb_design_coefficient(const pb_basis *basis, const double *coefficients, int64_t column) {
+  double sum = 0;
+  for (int64_t j = 1; basis->centres && column == 0 && j < basis->columns; j++)
+    sum += before_replacing(basis, coefficients, j) * pb_basis_value(basis, j, 0);
+  return sum + before_replacing(basis, coefficients, column) *
+                   (basis->scales ? basis->scales[column] : 1);
 }
 
 static bool is_unseen(const pb_basis *basis, const pb_factor *gram, int64_t column) {

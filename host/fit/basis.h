@@ -25,6 +25,10 @@ void pb_basis_allocate(pb_basis *basis, int64_t columns, pb_arena *arena);
 pb_status pb_refine_basis(pb_basis *basis, pb_factor *gram, double *floors, bool *changed,
                           pb_error *error);
 
+// The failure once that has gone on for this many rounds.
+enum { PB_MOST_REFINEMENTS = 12 };
+pb_status pb_refuse_collinear(pb_error *error);
+
 static inline bool pb_basis_uses(const pb_basis *basis, int64_t column) {
   return basis->inverse_squares[column] > 0;
 }

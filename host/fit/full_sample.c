@@ -2,8 +2,6 @@
 #include "host/fit/cases.h"
 #include "kernels/base/status.h"
 
-enum { MOST_REFINEMENTS = 12 };
-
 // The Gram matrix of all the rows that `matrix` is fitted on, as heavy as the heaviest fit's. False
 // if there are none.
 static bool sum_gram(const pb_pass *pass, int matrix, const pb_case *cases, int64_t count,
@@ -39,7 +37,7 @@ static pb_status refine(pb_cohort *cohort, pb_bases *bases, pb_case *cases, int6
     floors[matrix] = PB_NEW(arena, double, bases->of[matrix].columns);
   }
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
-  for (int round = 0; round < MOST_REFINEMENTS; round++) {
+  for (int round = 0; round < PB_MOST_REFINEMENTS; round++) {
     bool ran = false;
     bool changed = false;
     PB_TRY(pb_run_cases(cohort, pass, cases, count, true, &ran, error));
@@ -51,9 +49,7 @@ static pb_status refine(pb_cohort *cohort, pb_bases *bases, pb_case *cases, int6
       bases->of[pass.matrix_of[PB_USE_OUTCOME + shift]] = bases->of[pass.matrix_of[PB_USE_OUTCOME]];
     if (!changed) return PB_OK;
   }
-  return PB_FAIL(error, PB_NOT_ESTIMABLE,
-                 "the covariates are too nearly collinear to be told apart; centre the columns "
-                 "that have high powers, or use ns()");
+  return pb_refuse_collinear(error);
 }
 
 pb_status pb_choose_bases(pb_cohort *cohort, pb_bases *bases, pb_case *cases, int64_t count,

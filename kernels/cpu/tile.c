@@ -8,6 +8,7 @@ void pb_tile_allocate(pb_tile *tile, const pb_basis *basis, int64_t vectors, int
   const int64_t dense = pb_most_dense(basis);
   const int64_t entries =
       1 + pb_min(pb_most_entries(basis, PB_TILE_ROWS), basis->columns * PB_TILE_ROWS);
+  const int64_t most_vectors = basis->is_wide ? basis->replaced_count : dense;
   *tile = (pb_tile){
       .variant = variant,
       .columns = basis->columns,
@@ -18,7 +19,7 @@ void pb_tile_allocate(pb_tile *tile, const pb_basis *basis, int64_t vectors, int
       .sparse = PB_NEW(arena, double, entries),
       .slots = PB_NEW(arena, int32_t, basis->columns),
       .long_scratch = PB_NEW(arena, double, dense *PB_TILE_ROWS),
-      .square_scratch = PB_NEW(arena, double, dense *pb_max(basis->is_wide ? 0 : dense, vectors)),
+      .square_scratch = PB_NEW(arena, double, dense *pb_max(most_vectors, vectors)),
   };
 }
 
@@ -58,7 +59,7 @@ PB_INLINE void keep_entries(pb_tile *tile, const pb_block *block, const pb_panel
   const int32_t *columns = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
   const pb_panel own = *panel;
   const int32_t *places = basis->places;
-  const int32_t *slots = !is_plain && basis->replaced_count > 0 ? tile->slots : NULL;
+  const int32_t *slots = !is_plain && !places && basis->replaced_count > 0 ? tile->slots : NULL;
   const double *scales = is_plain ? NULL : basis->scales;
   int32_t *restrict kept_columns = tile->sparse_columns;
   double *restrict kept = tile->sparse;

@@ -33,7 +33,7 @@ void pb_load_designs(pb_workspace *work) {
     const pb_basis *basis = &gpu->bases[matrix];
     work->designs[matrix] = design;
     (void)PB_CUDA(gpu, pb_launch_expand(&work->segment, matrix, basis, design));
-    if (basis->replaced_count > 0) {
+    if (basis->replaced_count > 0 && !basis->is_wide) {
       double *replacements = PB_RESERVE(gpu, PB_SCRATCH, double, basis->replaced_count *rows);
       pb_multiply(work, matrix, basis->transform, basis->replaced_count, replacements);
       (void)PB_CUDA(gpu, pb_launch_replace(&work->segment, basis, replacements, design));

@@ -6,6 +6,25 @@
 
 namespace {
 
+// A row's value in the basis, where the design has `x`.
+__device__ __forceinline__ double value_in(const pb_basis &basis, const pb_block *block,
+                                           const pb_panel &panel, int64_t row, int64_t column,
+                                           double x) {
+  int64_t k = 0;
+  while (k < basis.replaced_count && basis.replaced[k] != column) k++;
+  if (k == basis.replaced_count) return pb_basis_value(&basis, column, x);
+  const int32_t *parts = PB_BLOCK_ARRAY(int32_t, block, panel.dense_columns);
+  double sum = 0;
+#pragma unroll 1
+  for (int64_t slot = 0; slot < panel.dense_count && parts[slot] <= column; slot++) {
+    const double share = basis.transform[k * basis.columns + parts[slot]];
+    if (share == 0) continue;
+    const double part = pb_panel_value(block, &panel, panel.dense, slot * block->rows + row);
+    sum += share * pb_basis_value(&basis, parts[slot], part);
+  }
+  return sum;
+}
+
 template <typename Real>
 __global__ void forward(pb_segment segment, int matrix, pb_basis basis, int64_t vectors,
                         const Real *__restrict__ in, pb_strides by_column, int64_t first_row,
@@ -19,7 +38,8 @@ __global__ void forward(pb_segment segment, int matrix, pb_basis basis, int64_t 
   in += vector * by_column.vector;
   Real sum = 0;
   for_each_value(block, panel, row, [&](int64_t column, double x) {
-    sum += static_cast<Real>(pb_basis_value(&basis, column, x)) * in[column * by_column.item];
+    sum += static_cast<Real>(value_in(basis, block, panel, row, column, x)) *
+           in[column * by_column.item];
   });
   out[target * by_row.item + vector * by_row.vector] = sum;
 }
@@ -44,8 +64,9 @@ __global__ void backward(pb_segment segment, int matrix, pb_basis basis, int64_t
     for (int32_t at = starts[0]; at < starts[1]; at++) {
       const int64_t row = PB_BLOCK_ARRAY(uint16_t, block, own->rows)[at];
       if (row < first || row >= end) continue;
-      const Real z = static_cast<Real>(pb_basis_value(
-          &basis, column, pb_panel_value(block, &block->panels[matrix], own->values, at)));
+      const pb_panel &panel = block->panels[matrix];
+      const double x = pb_panel_value(block, &panel, own->values, at);
+      const Real z = static_cast<Real>(value_in(basis, block, panel, row, column, x));
       sum += (squared ? z * z : z) * in[(row + shift) * by_row.item + vector * by_row.vector];
     }
     total += sum;

@@ -57,6 +57,13 @@ TEST_P(Lassos, APooledModelSpansTwoBlocks) {
       {{"outcome-model", "pooled"}, {"estimator", "gformula"}, {"unpenalised", "x1"}});
 }
 
+TEST_P(Lassos, SparedPowersOfAYearAreToldApart) {
+  const std::string powers = "I(x1 + 2010) + I((x1 + 2010)^2) + I((x1 + 2010)^3)";
+  ExpectTheCpusLassos(MakeFlagCohort(200), {{"covariates", "x2 + x3 + " + powers},
+                                            {"unpenalised", powers},
+                                            {"outcome-model", "pooled"}});
+}
+
 TEST_P(Lassos, LanesComeInSeveralGroups) {
   ExpectTheCpusLassos(MakeFlagCohort(200),
                       {{"replicates", "132"}, {"frequency", "copies"}, {"estimator", "ipw"}});

@@ -217,6 +217,35 @@ def test_thousands_of_columns_are_taken_by_column_to_the_same_result(people):
     assert (found.replicates - plain.replicates)[:, ::3] / errors[::3] == approx(0, abs=0.02)
 
 
+@pytest.mark.parametrize("penalty", [LAMBDA, "cv"])
+def test_spared_powers_of_a_year_do_not_depend_on_its_origin(people, penalty):
+    powers = "year + I(year^2) + I(year^3) + copy"
+    options = ROLES | {"covariates": f"age + X + {powers}", "unpenalised": powers}
+    options |= {"outcome": "died", "penalty": penalty, "replicates": 40}
+    years = people["year"], people["year"] - 2010
+    far, near = (paribus.estimate(people | {"year": v, "copy": 2 * v}, **options) for v in years)
+    errors = [each["se"] for each in near.estimates[::3]]
+    assert (far.replicates - near.replicates)[:, ::3] / errors == approx(0, abs=0.02)
+    assert far.to_dict()["bootstrap"]["mean_passes"] < 15
+    cubics = []
+    for result, year in zip((far, near), years, strict=True):
+        found = dict(
+            zip(models(result)[0]["terms"], models(result)[0]["coefficients"], strict=True)
+        )
+        slope = found["year"] + 2 * found["copy"]
+        cubics += [
+            np.polyval([found["I(year^3)"], found["I(year^2)"], slope, found["(Intercept)"]], year)
+        ]
+    assert cubics[0] == approx(cubics[1], abs=1e-3)
+
+
+def test_the_table_has_the_digits_that_the_bootstrap_error_calls_for(people):
+    options = ROLES | {"outcome": "cost", "penalty": LAMBDA, "estimator": "ipw", "replicates": 40}
+    result = paribus.estimate(people, **options)
+    assert 0.1 < result.estimates[0]["se"] < 1
+    assert f" {result.estimates[0]['estimate']:.3f}" in str(result)
+
+
 def test_more_columns_than_rows_need_a_penalty(people):
     few = {name: people[name][:50] for name in ("t", "cost", "age", "year", "X")}
     with pytest.raises(paribus.Error, match="--penalty cv"):
@@ -238,6 +267,14 @@ def test_a_column_that_all_but_copies_the_treatment_is_named(people):
     assert any("'drug'" in note for note in paribus.diagnose(copy, **options).notes)
     with pytest.raises(paribus.Error, match="'drug'"):
         paribus.estimate(copy, **options, outcome="died")
+
+
+@pytest.mark.parametrize("penalty", [0.0003, "cv"])
+def test_columns_that_copy_the_treatment_between_them_are_named(people, penalty):
+    doses = {"dose": np.eye(5)[people["site"] % 5] * people["t"][:, None]}
+    options = ROLES | {"outcome": "died", "covariates": "age + X + dose", "penalty": penalty}
+    with pytest.raises(paribus.NotEstimable, match="all but decided by 'dose.', 'dose.'"):
+        paribus.estimate(people | doses, **options, replicates=0)
 
 
 def test_masking_hides_the_losses_and_the_bias_which_follow_from_few_events(people):

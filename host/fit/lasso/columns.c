@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "host/fit/lasso/free_basis.h"
 #include "kernels/base/status.h"
 
 static const double SMOOTH_SHARE = 0.9;
@@ -135,6 +136,30 @@ static void describe(const survey *self, int index, pb_wide_columns *columns, pb
   choose_core(sums, columns, candidates);
 }
 
+static pb_status condition(pb_cohort *cohort, const survey *self, int matrix,
+                           const pb_wide_columns *columns, pb_basis *bases, pb_arena *arena,
+                           pb_error *error) {
+  const int twin = twin_of(self->design, matrix);
+  if (twin < matrix) {
+    bases[matrix].replaced_count = bases[twin].replaced_count;
+    bases[matrix].replaced = bases[twin].replaced;
+    bases[matrix].transform = bases[twin].transform;
+    return PB_OK;
+  }
+  int32_t spared[PB_MOST_CORE_COLUMNS];
+  int64_t count = 0;
+  for (int64_t k = 0; k < columns->free_count; k++) {
+    const int32_t column = columns->core[k];
+    if (self->sums[matrix][column].dense_rows + self->sums[twin][column].dense_rows <
+        2 * self->sums[matrix]->non_zeros)
+      continue;
+    int64_t place = count++;
+    for (; place > 0 && spared[place - 1] > column; place--) spared[place] = spared[place - 1];
+    spared[place] = column;
+  }
+  return pb_choose_free_basis(cohort, matrix, spared, count, &bases[matrix], arena, error);
+}
+
 static pb_status run_survey(pb_cohort *cohort, pb_wide_columns *columns, pb_basis *bases,
                             pb_arena *arena, pb_arena *scratch, pb_error *error) {
   const pb_design *design = cohort->design;
@@ -150,7 +175,10 @@ static pb_status run_survey(pb_cohort *cohort, pb_wide_columns *columns, pb_basi
   }
   for (int matrix = 0; matrix < design->matrix_count; matrix++)
     describe(&self, matrix, &columns[matrix], &bases[matrix], arena, scratch);
-  return arena->failed || scratch->failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
+  if (arena->failed || scratch->failed) return PB_OUT_OF_MEMORY(error);
+  for (int matrix = 0; matrix < design->matrix_count; matrix++)
+    PB_TRY(condition(cohort, &self, matrix, &columns[matrix], bases, arena, error));
+  return PB_OK;
 }
 
 pb_status pb_survey_columns(pb_cohort *cohort, pb_wide_columns *columns, pb_basis *bases,

@@ -1,5 +1,6 @@
 #include "host/fit/lasso/core.h"
 
+#include "host/fit/lasso/free_basis.h"
 #include "host/fit/lasso/lasso.h"
 #include "kernels/base/status.h"
 
@@ -52,19 +53,6 @@ static void allocate_core(const pb_wide_columns *columns, pb_core *core, pb_aren
   core->variances = PB_NEW(arena, double, rest);
 }
 
-// The basis of just those columns.
-static pb_basis narrow(pb_basis basis, const int32_t *kept, int64_t count, pb_arena *arena) {
-  int32_t *places = PB_NEW(arena, int32_t, basis.design_columns);
-  for (int64_t k = 0; places && k < count; k++) places[kept[k]] = 1;
-  basis.columns = 0;
-  for (int64_t j = 0; places && j < basis.design_columns; j++)
-    places[j] = places[j] ? (int32_t)basis.columns++ : PB_LEFT_OUT;
-  basis.places = places;
-  basis.is_wide = false;
-  basis.most_entries = 0;
-  return basis;
-}
-
 // At coefficients of zero, the Hessian is a multiple of the Gram matrix.
 static pb_status find_cores(pb_cohort *cohort, pb_pass pass, const pb_case *self, int stage,
                             pb_arena *arena, pb_arena *scratch, pb_error *error) {
@@ -73,7 +61,8 @@ static pb_status find_cores(pb_cohort *cohort, pb_pass pass, const pb_case *self
   const int own = pass.matrix_of[pb_use_of(stage)];
   pb_basis bases[PB_USES] = {0};
   for (int matrix = 0; matrix < pass.matrix_count; matrix++)
-    bases[matrix] = narrow(pass.bases[matrix], columns->core, matrix == own ? size : 1, scratch);
+    bases[matrix] =
+        pb_narrow_basis(pass.bases[matrix], columns->core, matrix == own ? size : 1, scratch);
   pb_job job = pb_case_job(self);
   memset(job.coefficients, 0, sizeof job.coefficients);
   job.fits[stage] = true;
