@@ -24,7 +24,8 @@ const char *pb_factor_words(const pb_page *page, const char *factor) {
 
 const char *pb_covariate_words(const pb_page *page, int64_t covariate) {
   const pb_covariate *own = &page->result->covariates[covariate];
-  if (!own->factor) return own->name;
+  const char *closing = *own->name == '`' ? strchr(own->name + 1, '`') : NULL;
+  if (!own->factor) return closing && !closing[1] ? pb_factor_words(page, own->name) : own->name;
   return PB_PHRASE(page->arena, "%s = %s", pb_factor_words(page, own->factor), own->level);
 }
 

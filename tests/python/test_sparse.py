@@ -318,6 +318,7 @@ def test_balance_covers_every_column_and_the_page_stays_short():
     assert len(text) < 10_000 and len(page) < 200_000
     assert " ".join(text.split()).count("numbered 10999") == 2  # in the verdict and in the table
     assert "numbered 10999" in page and f"{round(shares[1, -1] * t.sum())} (" not in page
+    assert "10999`" not in text + page
     assert "zeroes every column" in str(
         paribus.diagnose(held, treatment="t", covariates="X", penalty=1)
     )
