@@ -123,9 +123,10 @@ class Report : public testing::Test {
   pb_options *options = pb_options_new();
   pb_error error = {};
   pb_missing_count missing = {"age", 10, {7, 3}, false};
-  pb_effect effect = {"weight", "ipw",   "ate",   "A", "B", "difference", 10.0 / 3, 5.25,
-                      1.917,    0.51,    0.487,   2.4, 4.3, "percentile", nullptr,  4990,
-                      0,        nullptr, nullptr, 2.1, 4.6, NAN,          NAN,      NAN};
+  pb_effect effect = {"weight", "ipw", "ate", "A",     "B",     "difference", 10.0 / 3,
+                      5.25,     1.917, 0.51,  0.487,   2.4,     4.3,          "percentile",
+                      nullptr,  4990,  0,     nullptr, nullptr, 2.1,          4.6,
+                      NAN,      NAN,   NAN,   NAN};
   double replicates[3] = {3, NAN, 4};
   std::vector<const char *> terms;
   std::vector<pb_term_state> states;
