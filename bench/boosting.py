@@ -26,6 +26,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 FOLDS = 5
 
 
+class Patience(xgboost.callback.TrainingCallback):  # type: ignore[misc]
+    """Stops 20 trees after the best, or at `excess` times it."""
+
+    def __init__(self, excess: int) -> None:
+        super().__init__()
+        self.excess, self.best, self.least = excess, 0, np.inf
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        (losses,) = evals_log["validation_0"].values()
+        if losses[-1] < self.least:
+            self.best, self.least = epoch + 1, losses[-1]
+        return epoch + 1 >= max(self.best + 20, self.best * self.excess)
+
+
 class Stopped(BaseEstimator):  # type: ignore[misc]
     """As in docs/learners.md, for over 2,500 rows: a linear index, and a fifth held out."""
 
@@ -41,39 +55,41 @@ class Stopped(BaseEstimator):  # type: ignore[misc]
         slopes = np.linalg.solve(centred.T @ centred + columns * np.eye(columns), score)
         self.slopes_ = slopes.astype(x.dtype) if slopes @ score > 3 * columns else None
 
-    def grow(self, kind: Any, x: np.ndarray, y: np.ndarray, curvature: float) -> None:
+    def grow(self, kind: Any, x: np.ndarray, y: np.ndarray, curvature: float, excess: int) -> None:
         self.find_index(x, y)
         x = self.widened(x)
         held = np.random.default_rng(1).random(len(y)) < 0.2
+        patience = Patience(excess)
         self.model_ = kind(
             n_estimators=2000,
-            early_stopping_rounds=20,
-            learning_rate=0.1,
+            callbacks=[patience],
+            learning_rate=0.1 * excess,
             max_depth=int(np.clip(np.log10(len(y)) * 1.5 - 1, 2, 6)),
             min_child_weight=5 * curvature,
             tree_method="hist",
             max_bin=64,
             n_jobs=self.threads,
         ).fit(x[~held], y[~held], eval_set=[(x[held], y[held])], verbose=False)
+        self.trees_ = (0, min(patience.best * excess, 2000))
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.model_.predict(self.widened(x)))
+        return np.asarray(self.model_.predict(self.widened(x), iteration_range=self.trees_))
 
 
 class Regressor(RegressorMixin, Stopped):  # type: ignore[misc]
     def fit(self, x: np.ndarray, y: np.ndarray) -> "Regressor":
-        self.grow(xgboost.XGBRegressor, x, y, 1)
+        self.grow(xgboost.XGBRegressor, x, y, 1, excess=2)
         return self
 
 
 class Classifier(ClassifierMixin, Stopped):  # type: ignore[misc]
     def fit(self, x: np.ndarray, y: np.ndarray) -> "Classifier":
         self.classes_ = np.array([0, 1])
-        self.grow(xgboost.XGBClassifier, x, y, float(y.var()))
+        self.grow(xgboost.XGBClassifier, x, y, float(y.var()), excess=1)
         return self
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.model_.predict_proba(self.widened(x)))
+        return np.asarray(self.model_.predict_proba(self.widened(x), iteration_range=self.trees_))
 
 
 def cohort(rows: int, columns: int) -> dict[str, np.ndarray]:

@@ -99,10 +99,22 @@ typedef struct label {
   char digits[32];
 } label;
 
-// A column of levels such as 1, 2 and 3+ is numeric in a file that has only the first two.
 static void find_label(const pb_column *column, double cell, label *out) {
   out->text = column->type == PB_TEXT ? column->levels[(int64_t)cell] : out->digits;
   if (column->type == PB_NUMBER) (void)snprintf(out->digits, sizeof out->digits, "%.15g", cell);
+}
+
+// A column of levels such as 01, 02 and 3+ is numeric in a file that has only the first two. This
+// is the one level that reads as such a number, or else -1.
+static double find_number(const pb_column *known, double cell) {
+  double found = -1;
+  for (int64_t k = 0; k < known->level_count; k++) {
+    char *end = NULL;
+    if (strtod(known->levels[k], &end) != cell || *end != '\0') continue;
+    if (found >= 0) return -1;
+    found = (double)k;
+  }
+  return found;
 }
 
 static int compare_texts(const void *a, const void *b) {
@@ -118,10 +130,12 @@ static void place_cells(const pb_newcomers *self, int64_t k) {
                        self->cells + k * block->source->stride, block->count * sizeof(double));
   for (int64_t i = 0; known->type == PB_TEXT && i < block->count; i++) {
     if (isnan(out[i])) continue;
-    label wanted;
-    find_label(own, out[i], &wanted);
+    if (own->type == PB_NUMBER) {
+      out[i] = find_number(known, out[i]);
+      continue;
+    }
     const char *const *found = (const char *const *)bsearch(
-        (const void *)&wanted.text, (const void *)known->levels, known->level_count,
+        (const void *)&own->levels[(int64_t)out[i]], (const void *)known->levels, known->level_count,
         sizeof *known->levels, compare_texts);
     out[i] = found ? (double)(found - known->levels) : -1;
   }

@@ -1,80 +1,12 @@
 #include "host/effect/learned.h"
 
-#include <inttypes.h>
-
 #include "host/effect/cate/cate.h"
+#include "host/learn/odds.h"
 #include "kernels/base/status.h"
-
-// ---- Planning ----
-
-static const int64_t LEAST_FOR_PASSES = 64 << 20;
-
-bool pb_learns_together(const pb_options *options) {
-  return options->propensity_head && !options->propensity && pb_options_need_outcome_model(options);
-}
-
-static pb_status check_design(const pb_design *design, const pb_options *options, pb_error *error) {
-  if (design->arm_count != 2) {
-    return PB_FAIL(error, PB_BAD_INPUT,
-                   "%s compares two arms, and '%s' has %d levels; keep the rows of two of them",
-                   options->is_cate ? "cate" : "a flexible --learner", design->treatment,
-                   design->arm_count);
-  }
-  if (!pb_is_learned(options)) return PB_OK;
-  if (design->matrices[0].column_count < 2 ||
-      design->matrices[design->matrix_of[PB_USE_OUTCOME]].column_count < 2) {
-    return PB_FAIL(error, PB_BAD_INPUT,
-                   "a flexible --learner needs a covariate in each model; name some with "
-                   "--covariates, or leave --learner out");
-  }
-  if (pb_learns_together(options) &&
-      (design->outcome_count > 1 || design->matrix_of[PB_USE_OUTCOME] != 0)) {
-    return PB_FAIL(error, PB_BAD_INPUT,
-                   "--propensity-head takes the scores from the outcome's network, so it needs one "
-                   "outcome, and the same terms in both models");
-  }
-  return PB_OK;
-}
-
-// What stays until the end: the predictors of each outcome, or the predictions for individuals.
-static int64_t kept_bytes(const pb_analysis *analysis) {
-  const pb_design *design = analysis->design;
-  return 3 * pb_row_set_count(design) * design->rows * (int64_t)sizeof(double) +
-         (analysis->cate ? pb_cate_bytes(analysis) : 0);
-}
-
-// How many patients the frequencies stand for is not known until they are read.
-int64_t pb_learning_bytes(const pb_analysis *analysis) {
-  const pb_design *design = analysis->design;
-  const int64_t bytes = pb_patients_bytes(design, analysis->options, design->rows);
-  if (!design->has_field[PB_FIELD_FREQUENCY]) return bytes;
-  return pb_max(bytes,
-                (analysis->result->memory - kept_bytes(analysis) - LEAST_FOR_PASSES) / 4 * 3);
-}
-
-pb_status pb_plan_learning(const pb_analysis *analysis, int64_t *cap, pb_error *error) {
-  const pb_options *options = analysis->options;
-  if (!pb_is_learned(options) && !options->is_cate) return PB_OK;
-  PB_TRY(check_design(analysis->design, options, error));
-  const int64_t bytes = kept_bytes(analysis) + pb_learning_bytes(analysis);
-  if (bytes + LEAST_FOR_PASSES > *cap) {
-    return PB_FAIL(error, PB_NO_RESOURCE,
-                   "%s holds its rows in memory, and these need %" PRId64 " MiB of which %" PRId64
-                   " may be used. Raise --memory, or use fewer rows or terms; estimate with "
-                   "--learner glm streams any number of rows",
-                   options->is_cate ? "cate" : "a flexible --learner",
-                   pb_divide_up(bytes + LEAST_FOR_PASSES, 1 << 20), *cap >> 20);
-  }
-  *cap -= bytes;
-  return PB_OK;
-}
 
 // ---- From held-out predictions to predictors ----
 
-static double log_odds(double chance) {
-  const double most = 100;  // as for the user's own scores
-  return fmax(-most, fmin(most, log(chance / (1 - chance))));
-}
+static const double MOST_LOG_ODDS = 100;  // as for the user's own scores
 
 // A row's predictor comes from the mean prediction of its patients, who are adjacent.
 static void give(const pb_patients *patients, const double *held_out, bool is_chance,
@@ -84,7 +16,7 @@ static void give(const pb_patients *patients, const double *held_out, bool is_ch
     while (end < patients->count && patients->rows[end] == patients->rows[first])
       sum += held_out[end++];
     const double mean = sum / (double)(end - first);
-    predictors[patients->rows[first]] = is_chance ? log_odds(mean) : mean;
+    predictors[patients->rows[first]] = is_chance ? pb_log_odds(mean, MOST_LOG_ODDS) : mean;
   }
 }
 
@@ -113,66 +45,6 @@ static void find_losses(const pb_lesson *lesson, double *const *predicted,
     losses->baseline += share * loss_of(is_chance, y, plain);
   }
   losses->is_fitted = true;
-}
-
-// A regression never finds a row's own arm impossible, but a model that has not seen the row can,
-// and that one row would then be the whole estimate.
-static pb_status check_surprises(const pb_analysis *analysis, const pb_cross_fit *fit,
-                                 pb_error *error) {
-  const pb_options *options = analysis->options;
-  const bool is_bounded = options->trim > 0 || options->clip > 0 || options->is_blind ||
-                          pb_is_tilted(options->estimand) || !pb_options_need_propensity(options);
-  for (int64_t i = 0; !is_bounded && i < fit->patients.count; i++) {
-    const int arm = fit->patients.arms[i];
-    const double score = fit->held_out.scores[i];
-    const bool is_weighted = options->estimand != (arm == PB_TREATED ? PB_ATT : PB_ATC);
-    if (!is_weighted || (arm == PB_TREATED ? score : 1 - score) >= PB_NEGLIGIBLE) continue;
-    return PB_FAIL(
-        error, PB_NOT_ESTIMABLE,
-        "the learner gives a row with '%s' = %s a probability under 1e-6 of that arm, so "
-        "its weight would swamp the rest. Use --trim 0.01 or --estimand ato for the "
-        "patients who could have had either arm, or bound the scores with --clip 0.01",
-        analysis->design->treatment, analysis->design->arm_levels[arm]);
-  }
-  return PB_OK;
-}
-
-// A learner's scores stop short of 1e-6 even for a covariate that copies the treatment. So rows
-// also lack a counterpart if their scores lie beyond all of the other arm's, and they are far too
-// many for chance: over 1% of the target population where 1,000 of that arm were due, or over half
-// of it where 10 were.
-static pb_status check_counterparts(const pb_analysis *analysis, const pb_cross_fit *fit,
-                                    pb_error *error) {
-  const pb_options *options = analysis->options;
-  if (options->is_blind || options->trim > 0 || pb_is_tilted(options->estimand)) return PB_OK;
-  const pb_patients *patients = &fit->patients;
-  const double *scores = fit->held_out.scores;
-  double sizes[2] = {0};
-  double reach[2] = {0};  // the highest chance of the other arm that an arm's rows have
-  for (int64_t i = 0; i < patients->count; i++) {
-    const int arm = patients->arms[i];
-    sizes[arm]++;
-    reach[arm] = fmax(reach[arm], arm == PB_TREATED ? 1 - scores[i] : scores[i]);
-  }
-  double target = 0, lonely = 0, due = 0;
-  for (int64_t i = 0; i < patients->count; i++) {
-    const int arm = patients->arms[i];
-    if (options->estimand == (arm == PB_TREATED ? PB_ATC : PB_ATT)) continue;
-    target += patients->weights[i];
-    if ((arm == PB_TREATED ? scores[i] : 1 - scores[i]) <= reach[1 - arm]) continue;
-    lonely += patients->weights[i];
-    due += sizes[1 - arm] / (double)patients->count;
-  }
-  const double share = lonely / target;
-  if (!(share > 0.01 && due >= 1000) && !(share > 0.5 && due >= 10)) return PB_OK;
-  return PB_FAIL(
-      error, PB_NOT_ESTIMABLE,
-      "%.1f%% of the target population have no counterpart in the other arm: '%s' is all "
-      "but decided by the covariates. Drop a column that only records the treatment; "
-      "`paribus diagnose` shows which differ most. Otherwise change the estimand to the "
-      "effect in patients who could have had either arm, with --trim 0.05 or --estimand "
-      "ato",
-      100 * share, analysis->design->treatment);
 }
 
 // ---- One study ----
@@ -216,8 +88,7 @@ static pb_status cross_fit(school *self, const pb_study *study, pb_cross_fit *fi
   }
   if (!out->scores) return PB_OK;
   find_losses(&arms, (double *const[]){out->scores, out->scores}, &learning->score);
-  PB_TRY(check_counterparts(self->analysis, fit, error));
-  return check_surprises(self->analysis, fit, error);
+  return pb_check_learned_scores(self->analysis, fit, error);
 }
 
 static pb_status learn_study(school *self, pb_study *study, pb_cross_fit *fit, pb_arena *arena,

@@ -23,6 +23,10 @@ int64_t pb_learning_bytes(const pb_analysis *analysis);
 // Gives each study's job its predictors.
 pb_status pb_learn_studies(pb_analysis *analysis, pb_error *error);
 
+// Refuses held-out scores under which rows lack a counterpart, or one row would be the estimate.
+pb_status pb_check_learned_scores(const pb_analysis *analysis, const pb_cross_fit *fit,
+                                  pb_error *error);
+
 // Whether the outcome's model also gives the scores.
 bool pb_learns_together(const pb_options *options);
 

@@ -4,8 +4,9 @@
 
 #include "host/options/options.h"
 #include "kernels/backend.h"
+#include "kernels/base/arena.h"
 
-// Rows of covariates. Flags are 0 or 1, and other columns have mean 0 and variance 1.
+// Rows of covariates. Flags are 0 or 1, and other columns are standardised as in scales.h.
 typedef struct pb_examples {
   int64_t rows, columns;
   const float *x;  // [rows][columns]; finite, and with no intercept
@@ -20,7 +21,7 @@ typedef struct pb_lesson {
   const double *y;        // [rows], finite and in the user's units; NULL to learn the arms alone
   pb_family family;       // of y: PB_GAUSSIAN or PB_BINOMIAL
   const double *weights;  // [rows]: positive, with a mean of 1
-  const int64_t *units;   // [rows]: the row's cluster, or its number in the table
+  const int64_t *units;   // [rows]: the row's cluster, or a number that only its twins share
   uint64_t seed;          // the same lesson gives the same bits, whatever `threads` is
   int threads;
   const pb_backend *backend;  // with `device`, for matrix products
@@ -49,6 +50,9 @@ typedef struct pb_learned {
   pb_learned_fact facts[PB_MOST_LEARNED_FACTS];
   void *state;  // the learner's own; it keeps the lesson's device and threads, but not its rows
 } pb_learned;
+
+// One that is not finite is left out.
+void pb_add_fact(pb_learned *model, const char *name, double value);
 
 typedef struct pb_learner {
   bool has_posterior;

@@ -1,5 +1,10 @@
-// The table of learners.
+#include <math.h>
+
 #include "host/learn/learner.h"
+
+void pb_add_fact(pb_learned *model, const char *name, double value) {
+  if (isfinite(value)) model->facts[model->fact_count++] = (pb_learned_fact){name, value};
+}
 
 const pb_learner *pb_learner_of(pb_learner_kind kind) {
   static const pb_learner *const learners[PB_CFR + 1] = {

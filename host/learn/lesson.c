@@ -34,6 +34,19 @@ pb_lesson pb_lesson_part(const pb_lesson *whole, const uint8_t *labels, int labe
   return part;
 }
 
+// Neither the origin nor the units of y cost any precision.
+pb_level pb_level_of(const pb_lesson *lesson) {
+  const int64_t rows = lesson->examples.rows;
+  const double *y = lesson->y;
+  double shift = 0, largest = 0, squares = 0;
+  for (int64_t i = 0; i < rows; i++) shift += lesson->weights[i] / (double)rows * (y[i] - y[0]);
+  const double mean = y[0] + shift;
+  for (int64_t i = 0; i < rows; i++) largest = fmax(largest, fabs(y[i] - mean));
+  for (int64_t i = 0; largest > 0 && i < rows; i++)
+    squares += lesson->weights[i] * pow((y[i] - mean) / largest, 2);
+  return (pb_level){mean, largest * sqrt(squares / (double)rows)};
+}
+
 pb_status pb_teach(pb_teacher *teacher, const pb_lesson *lesson, pb_learned *model,
                    pb_error *error) {
   PB_TRY(pb_check_stop(lesson->options, error));
@@ -57,6 +70,24 @@ typedef struct crossing {
   pb_predictions out;
 } crossing;
 
+// A model that extrapolates could give a row with a wild value so extreme a score or outcome that
+// this one row would be the estimate. `ranges` is room for [2][columns].
+static void confine(pb_examples held, pb_examples taught, float *ranges) {
+  const int64_t columns = held.columns;
+  float *lows = memcpy(ranges, taught.x, columns * sizeof *ranges);
+  float *highs = memcpy(ranges + columns, taught.x, columns * sizeof *ranges);
+  for (const float *row = taught.x; row < taught.x + taught.rows * columns; row += columns) {
+    for (int64_t j = 0; j < columns; j++) {
+      lows[j] = row[j] < lows[j] ? row[j] : lows[j];
+      highs[j] = row[j] > highs[j] ? row[j] : highs[j];
+    }
+  }
+  for (float *row = (float *)held.x; row < held.x + held.rows * columns; row += columns) {
+    for (int64_t j = 0; j < columns; j++)
+      row[j] = row[j] < lows[j] ? lows[j] : (row[j] > highs[j] ? highs[j] : row[j]);
+  }
+}
+
 static pb_status predict_fold(const crossing *self, int fold, pb_learned *model, pb_arena *arena,
                               pb_error *error) {
   const pb_examples held = pb_lesson_part(self->whole, self->folds, fold, false, arena).examples;
@@ -65,7 +96,9 @@ static pb_status predict_fold(const crossing *self, int fold, pb_learned *model,
   double *const all[] = {self->out.means[0], self->out.means[1], self->out.scores};
   double *own[3] = {NULL};
   for (int k = 0; k < 3; k++) own[k] = all[k] ? PB_NEW(arena, double, held.rows) : NULL;
+  float *ranges = PB_NEW(arena, float, 2 * held.columns);
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
+  confine(held, rest.examples, ranges);
   PB_TRY(pb_teach(self->teacher, &rest, model, error));
   PB_TRY(self->teacher->learner->predict(model, held,
                                          (pb_predictions){{own[0], own[1]}, own[2], NULL}, error));

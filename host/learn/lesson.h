@@ -8,7 +8,14 @@
 pb_lesson pb_lesson_part(const pb_lesson *whole, const uint8_t *labels, int label, bool others,
                          pb_arena *arena);
 
-// What the parts of such a lesson hold together.
+// The weighted mean and standard deviation of a lesson's y.
+typedef struct pb_level {
+  double mean, spread;
+} pb_level;
+
+pb_level pb_level_of(const pb_lesson *lesson);
+
+// What the parts of a lesson hold together.
 static inline int64_t pb_lesson_bytes(int64_t rows, int64_t columns) {
   return rows * (4 * columns + 32);
 }
@@ -30,7 +37,8 @@ typedef struct pb_fact_means {
   int fits[PB_MOST_LEARNED_FACTS];
 } pb_fact_means;
 
-// Predicts each fold's rows from a fit to the others. `folds` is [rows], and `facts` starts as zero.
+// Predicts each fold's rows from a fit to the others, within whose range their columns are held.
+// `folds` is [rows], and `facts` starts as zero.
 pb_status pb_cross_predict(pb_teacher *teacher, const pb_lesson *whole, const uint8_t *folds,
                            pb_predictions out, pb_fact_means *facts, pb_error *error);
 

@@ -2,24 +2,23 @@
 
 #include <inttypes.h>
 
+#include "host/learn/deal.h"
 #include "host/learn/lesson.h"
 #include "kernels/base/status.h"
 
 static const pb_use uses[PB_INPUT_SETS] = {PB_USE_PROPENSITY, PB_USE_OUTCOME};
 
-// In standard deviations; it keeps a far-off new row finite in float.
-static const double FARTHEST = 1e6;
-
 int64_t pb_patients_bytes(const pb_design *design, const pb_options *options, int64_t count) {
   enum { PER_PATIENT = 144 };  // its own numbers, and its held-out predictions
   const pb_learner *learner = pb_learner_of(options->learner);
-  if (!learner) return count * PER_PATIENT;
   int64_t columns[PB_INPUT_SETS];
   for (int set = 0; set < PB_INPUT_SETS; set++)
     columns[set] = design->matrices[design->matrix_of[uses[set]]].column_count - 1;
   const int64_t widest = pb_max(columns[0], columns[1]);
   const int64_t held = design->matrix_of[PB_USE_OUTCOME] ? columns[0] + columns[1] : widest;
-  return count * (PER_PATIENT + 4 * held) + pb_lesson_bytes(count, widest) +
+  const int64_t bytes = count * PER_PATIENT + held * PB_GAUGE_ROWS * (int64_t)sizeof(double);
+  if (!learner) return bytes;
+  return bytes + 4 * count * held + pb_lesson_bytes(count, widest) +
          learner->bytes(count, widest, options->threads);
 }
 
@@ -35,21 +34,7 @@ void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t r
     out[sparse[at]] = pb_panel_value(block, panel, panel->sparse, at);
 }
 
-void pb_standardise_row(const pb_inputs *inputs, const double *values, float *out) {
-  for (int64_t j = 0; j < inputs->columns; j++) {
-    const double value = (values[j + 1] - inputs->ranges[j].centre) * inputs->ranges[j].scale;
-    out[j] = (float)(value > FARTHEST ? FARTHEST : (value < -FARTHEST ? -FARTHEST : value));
-  }
-}
-
-// ---- Two sweeps: one to count and measure, and one to copy ----
-
-// Of a column's differences from its first value.
-typedef struct column_sums {
-  double first, other;
-  double sum, squares;
-  bool has_third;  // value, beside those two
-} column_sums;
+// ---- Three sweeps: to sample, to measure, and to copy ----
 
 typedef struct gatherer {
   const pb_design *design;
@@ -57,45 +42,28 @@ typedef struct gatherer {
   const pb_job *job;
   pb_patients *patients;
   int sets;  // that differ
-  column_sums *sums[PB_INPUT_SETS];
+  pb_gauge gauges[PB_INPUT_SETS];
   double *values;  // of one row
   int64_t count;
   void (*take)(struct gatherer *self, const pb_block *block, int64_t row, int64_t copies);
 } gatherer;
 
-static void measure_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
-  for (int set = 0; set < self->sets; set++) {
-    const pb_inputs *inputs = &self->patients->inputs[set];
-    pb_unpack_row(block, inputs->matrix, inputs->columns + 1, row, self->values);
-    for (int64_t j = 0; j < inputs->columns; j++) {
-      const double value = self->values[j + 1];
-      pb_column_range *range = &inputs->ranges[j];
-      column_sums *sums = &self->sums[set][j];
-      if (self->count == 0) sums->first = range->low = range->high = value;
-      const double gap = value - sums->first;
-      if (sums->other == 0) sums->other = gap;
-      sums->has_third |= gap != 0 && gap != sums->other;
-      sums->sum += (double)copies * gap;
-      sums->squares += (double)copies * gap * gap;
-      range->low = value < range->low ? value : range->low;
-      range->high = value > range->high ? value : range->high;
-    }
-  }
+// Without the intercept.
+static const double *values_of(const gatherer *self, int set, const pb_block *block, int64_t row) {
+  const pb_inputs *inputs = &self->patients->inputs[set];
+  pb_unpack_row(block, inputs->matrix, inputs->columns + 1, row, self->values);
+  return self->values + 1;
 }
 
-// A column of two values becomes a flag, and a constant one 0.
-static void choose_scales(const gatherer *self, int set) {
-  const pb_inputs *inputs = &self->patients->inputs[set];
-  for (int64_t j = 0; j < inputs->columns; j++) {
-    const column_sums *sums = &self->sums[set][j];
-    pb_column_range *range = &inputs->ranges[j];
-    const double shift = sums->sum / (double)self->count;
-    const double spread = sums->has_third
-                              ? sqrt(sums->squares / (double)self->count - shift * shift)
-                              : range->high - range->low;
-    range->centre = sums->has_third ? sums->first + shift : range->low;
-    range->scale = isfinite(1 / spread) ? 1 / spread : 0;
-  }
+static void sample_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
+  (void)copies;
+  for (int set = 0; set < self->sets; set++)
+    pb_gauge_sample(&self->gauges[set], values_of(self, set, block, row));
+}
+
+static void measure_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
+  for (int set = 0; set < self->sets; set++)
+    pb_gauge_add(&self->gauges[set], values_of(self, set, block, row), copies);
 }
 
 static void copy_row(gatherer *self, const pb_block *block, int64_t row, int64_t copies) {
@@ -107,16 +75,14 @@ static void copy_row(gatherer *self, const pb_block *block, int64_t row, int64_t
     patients->rows[i] = pb_table_row(block, row);
     patients->units[i] = is_counted ? i : pb_block_unit(block, row);
     patients->arms[i] = row >= treated;
-    patients->folds[i] =
-        (uint8_t)pb_fold_of(self->options->seed, patients->units[i], (int)self->options->folds);
     patients->y[i] = response == PB_NO_OUTCOME ? 0 : pb_block_outcome(block, response)[row];
     patients->weights[i] = pb_block_field(block, PB_FIELD_WEIGHT, row, 1);
   }
   for (int set = 0; set < self->sets && patients->inputs[set].x; set++) {
     const pb_inputs *inputs = &patients->inputs[set];
-    pb_unpack_row(block, inputs->matrix, inputs->columns + 1, row, self->values);
+    const double *values = values_of(self, set, block, row);
     for (int64_t i = self->count; i < self->count + copies; i++)
-      pb_standardise_row(inputs, self->values, inputs->x + i * inputs->columns);
+      pb_standardise_row(inputs->scales, inputs->columns, values, inputs->x + i * inputs->columns);
   }
 }
 
@@ -153,16 +119,18 @@ static pb_status measure(gatherer *self, pb_cohort *cohort, pb_arena *arena, pb_
   for (int set = 0; set < self->sets; set++) {
     const int matrix = design->matrix_of[uses[set]];
     const int64_t columns = design->matrices[matrix].column_count - 1;
-    self->patients->inputs[set] =
-        (pb_inputs){matrix, columns, PB_NEW(arena, pb_column_range, columns), NULL};
-    self->sums[set] = PB_NEW(arena, column_sums, columns);
+    self->gauges[set] = pb_gauge_make(columns, arena);
+    self->patients->inputs[set] = (pb_inputs){matrix, columns, self->gauges[set].scales, NULL};
     widest = pb_max(widest, columns);
   }
   self->values = PB_NEW(arena, double, widest + 1);
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
+  self->take = sample_row;
+  if (pb_is_learned(self->options)) PB_TRY(sweep(self, cohort, error));
+  for (int set = 0; set < self->sets; set++) pb_gauge_set_fences(&self->gauges[set]);
   self->take = measure_row;
   PB_TRY(sweep(self, cohort, error));
-  for (int set = 0; set < self->sets; set++) choose_scales(self, set);
+  for (int set = 0; set < self->sets; set++) pb_gauge_set_scales(&self->gauges[set]);
   return PB_OK;
 }
 
@@ -187,6 +155,22 @@ static pb_status copy(gatherer *self, pb_cohort *cohort, pb_arena *arena, pb_err
   return PB_OK;
 }
 
+static pb_status deal_folds(const gatherer *self, pb_error *error) {
+  const pb_patients *patients = self->patients;
+  const pb_options *options = self->options;
+  pb_examples sets[PB_INPUT_SETS];
+  for (int set = 0; set < PB_INPUT_SETS; set++)
+    sets[set] =
+        (pb_examples){patients->count, patients->inputs[set].columns, patients->inputs[set].x};
+  if (pb_is_learned(options) && !options->cluster &&
+      !pb_bind_twins(sets, self->sets, patients->arms, patients->units))
+    return PB_OUT_OF_MEMORY(error);
+  for (int64_t i = 0; i < patients->count; i++)
+    patients->folds[i] =
+        (uint8_t)pb_fold_of(options->seed, patients->units[i], (int)options->folds);
+  return PB_OK;
+}
+
 static pb_status check_folds(const gatherer *self, pb_error *error) {
   const pb_patients *patients = self->patients;
   int64_t held[PB_MOST_FOLDS][2] = {{0}};
@@ -197,12 +181,13 @@ static pb_status check_folds(const gatherer *self, pb_error *error) {
   }
   for (int k = 0; k < 2 * self->options->folds; k++) {
     if (all[k % 2] - held[k / 2][k % 2] >= 2) continue;
-    return PB_FAIL(error, PB_NOT_ESTIMABLE,
-                   "with one of the %" PRId64
-                   " folds held out, under two rows with '%s' = %s are left to learn from. That arm "
-                   "has too few %s; raise --folds, or use estimate with --learner glm",
-                   self->options->folds, self->design->treatment, self->design->arm_levels[k % 2],
-                   self->options->cluster ? "clusters" : "rows");
+    return PB_FAIL(
+        error, PB_NOT_ESTIMABLE,
+        "with one of the %" PRId64
+        " folds held out, under two rows with '%s' = %s are left to learn from. That arm "
+        "has too few %s; raise --folds, or use estimate with --learner glm",
+        self->options->folds, self->design->treatment, self->design->arm_levels[k % 2],
+        self->options->cluster ? "clusters" : "rows");
   }
   return PB_OK;
 }
@@ -222,6 +207,7 @@ pb_status pb_gather_patients(pb_cohort *cohort, const pb_job *job, int64_t most_
                    self.count, bytes >> 20);
   }
   PB_TRY(copy(&self, cohort, arena, error));
+  PB_TRY(deal_folds(&self, error));
   return check_folds(&self, error);
 }
 

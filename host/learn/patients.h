@@ -5,17 +5,12 @@
 
 #include "host/cohort/cohort.h"
 #include "host/learn/learner.h"
-
-// One column of a matrix among the patients. Learners see (value - centre) * scale.
-typedef struct pb_column_range {
-  double low, high;
-  double centre, scale;
-} pb_column_range;
+#include "host/learn/scales.h"
 
 typedef struct pb_inputs {
   int matrix;
   int64_t columns;          // without the intercept
-  pb_column_range *ranges;  // [columns]
+  pb_column_scale *scales;  // [columns]
   float *x;                 // [patients][columns]; NULL for regressions, which read the blocks
 } pb_inputs;
 
@@ -29,7 +24,7 @@ typedef struct pb_patients {
   uint8_t *arms;
   uint8_t *folds;
   double *y;
-  double *weights;                        // with a mean of 1
+  double *weights;                  // with a mean of 1
   pb_inputs inputs[PB_INPUT_SETS];  // the same, if the models share a matrix
 } pb_patients;
 
@@ -42,9 +37,6 @@ pb_status pb_gather_patients(pb_cohort *cohort, const pb_job *job, int64_t most_
 
 // out[the matrix's columns], with the intercept.
 void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t row, double *out);
-
-// `values` are such a row, and `out` is [inputs->columns].
-void pb_standardise_row(const pb_inputs *inputs, const double *values, float *out);
 
 // A lesson of the arms alone, or of the outcome.
 pb_lesson pb_patients_lesson(const pb_cohort *cohort, const pb_patients *patients, int set,

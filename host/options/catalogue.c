@@ -118,11 +118,11 @@ const pb_option pb_catalogue[] = {
       "per-arm, or pooled: one model with the treatment as a term"},
      FIELD(CHOICE, outcome_model),
      .choices = outcome_models},
-    {{"penalty", "LAMBDA", "0", models, BOTH,
+    {{"penalty", "LAMBDA", "0", models, ANALYSES,
       "an L1 penalty on standardised columns, as in glmnet; cv gives each model the one of least "
       "held-out loss"},
      FIELD(PENALTY, penalty)},
-    {{"unpenalised", "TERMS", NULL, models, BOTH, "those of the models' terms that it spares"},
+    {{"unpenalised", "TERMS", NULL, models, ANALYSES, "those of the models' terms that it spares"},
      FIELD(TEXT, unpenalised)},
 
     {{"learner", "NAME", "glm", learners, ANALYSES,

@@ -174,12 +174,14 @@ class Process : public testing::Test {
       y_.push_back(kind == BINARY ? draw.Logistic(mean) : 10 + mean + 0.4 * draw.Normal());
       weights_.push_back(0.5 + i % 2);
     }
+    units_.resize(rows);
+    std::iota(units_.begin(), units_.end(), 0);
     lesson_ = {{rows, kColumns, x_.data()},
                arms_.data(),
                kind == ARMS ? nullptr : y_.data(),
                kind == BINARY ? PB_BINOMIAL : PB_GAUSSIAN,
                weights_.data(),
-               nullptr,
+               units_.data(),
                7,
                1,
                pb_cpu_backend(),
@@ -264,6 +266,7 @@ class Process : public testing::Test {
   const int blas_threads_ = openblas_get_num_threads();
   std::vector<float> x_;
   std::vector<uint8_t> arms_;
+  std::vector<int64_t> units_;
   Column y_, weights_;
   pb_options options_ = {};
   pb_lesson lesson_ = {};

@@ -60,8 +60,8 @@ class Network : public testing::Test {
     course_.objective.sparsity = 0.03, course_.objective.decay = 0.02;
     course_.objective.likeness = 0.05;
     trainee_.site = &course_.site, trainee_.pace = pace, trainee_.seed = 11;
-    ASSERT_EQ(pb_trainee_open(&trainee_, course_.order, lesson_.examples.rows, 0, 8, course_.levels,
-                              &error_),
+    ASSERT_EQ(pb_trainee_open(&trainee_, course_.deal.order, lesson_.examples.rows, 0, 8,
+                              course_.levels, &error_),
               PB_OK);
   }
 
@@ -244,11 +244,11 @@ TEST_F(Network, MembersHoldOutWholeClusters) {
   Open(100, false);
   Start({1, 64, 1}, 0);
   ASSERT_EQ(course_.size.members, 5);
-  EXPECT_EQ(course_.cuts[5], 100);
+  EXPECT_EQ(course_.deal.cuts[5], 100);
   std::map<int64_t, int> holders;
   for (int m = 0; m < 5; m++) {
-    for (int64_t at = course_.cuts[m]; at < course_.cuts[m + 1]; at++)
-      EXPECT_EQ(holders.emplace(units_[course_.order[at]], m).first->second, m);
+    for (int64_t at = course_.deal.cuts[m]; at < course_.deal.cuts[m + 1]; at++)
+      EXPECT_EQ(holders.emplace(units_[course_.deal.order[at]], m).first->second, m);
   }
   EXPECT_EQ(holders.size(), 34);
 }

@@ -120,6 +120,52 @@ def test_frequencies_give_the_expanded_file_s_answer():
     assert short["se_sandwich"] == pytest.approx(se, rel=0.03)
 
 
+@pytest.mark.parametrize("learner", ["forest", "boosting", "gp"])
+@pytest.mark.parametrize("expanded", [False, True])
+def test_a_row_s_copies_are_held_out_with_it(learner, expanded):
+    """Nothing can be learned here, so a loss far from the baseline's is a memorised copy."""
+    random = np.random.default_rng(4)
+    x, z, y = random.normal(size=(3, 150))
+    data = {"x": x, "z": z, "t": np.arange(150) % 2, "y": y, "f": np.full(150, 3)}
+    options = TREES | {"learner": learner, "frequency": "f"}
+    if expanded:
+        order = random.permutation(450) // 3
+        data, options["frequency"] = {name: data[name][order] for name in data}, None
+    losses = paribus.estimate(data, **options).to_dict()["learning"][0]
+    for model in (losses["score_model"], losses["outcome_model"]):
+        assert 0.95 < model["held_out_loss"] / model["baseline_loss"] < 1.5
+
+
+@pytest.mark.parametrize("learner", ["gp", "tarnet"])
+def test_one_miscoded_confounder_does_not_move_the_estimate(learner):
+    random = np.random.default_rng(5)
+    x, z = random.uniform(-2, 2, (2, 400))
+    t = random.logistic(size=400) < z
+    data = {"x": x, "z": z, "t": t, "y": t + 2 * z + random.normal(size=400)}
+    options = TREES | {"learner": learner, "estimator": "aipw"}
+    clean = paribus.estimate(data, **options).estimates[0]
+    z[np.flatnonzero(~t)[0]] = 999_999_999
+    found = paribus.estimate(data, **options).estimates[0]
+    assert found["estimate"] == pytest.approx(clean["estimate"], abs=clean["se_sandwich"])
+    assert found["se_sandwich"] < 1.5 * clean["se_sandwich"]
+
+
+def test_boosting_leaves_little_of_an_interaction_s_confounding():
+    """Beside the estimate that knows both models, which has the same noise."""
+    gaps = []
+    for seed in range(2):
+        random = np.random.default_rng(seed)
+        x, noise = random.uniform(-2, 2, (8000, 4)), random.normal(size=8000)
+        confounder = x[:, 0] ** 2 - 4 / 3 + x[:, 1] * x[:, 2] / 2
+        e = expit(0.6 * confounder)
+        t = random.random(8000) < e
+        data = {"X": x, "t": t, "y": confounder + noise}
+        found = by_name(paribus.estimate(data, **TREES | {"covariates": "X"}))["aipw"]
+        known = np.average(noise, weights=t / e) - np.average(noise, weights=~t / (1 - e))
+        gaps.append((found["estimate"] - known) / found["se_sandwich"])
+    assert abs(np.mean(gaps)) < 1
+
+
 @pytest.mark.parametrize("learner", ["forest", "boosting"])
 def test_units_and_company_change_nothing(learner):
     data, trees = curved(300), TREES | {"learner": learner, "estimator": "aipw"}
@@ -212,6 +258,40 @@ def test_regressions_give_each_row_the_spread_of_its_refits(pooled, binary, tmp_
     assert rows["upper"] - rows["cate"] == pytest.approx(norm.ppf(0.975) * spread, rel=0.01)
 
 
+def test_a_risk_that_no_replicate_can_move_gets_no_interval():
+    data = curved(300)
+    data["z"] = np.arange(300) < 20
+    data["y"] = (data["y"] > 2) & ~data["z"]
+    rows = paribus.cate(data, **ROLES, replicates=40).rows
+    assert np.array_equal(np.isnan(rows["lower"]), data["z"])
+
+
+def test_a_penalty_gives_each_row_the_lasso_s_effect_and_no_interval():
+    from sklearn.linear_model import Lasso
+
+    random = np.random.default_rng(6)
+    x, t = random.normal(size=(200, 250)), np.arange(200) % 2
+    y = x[:, 0] + 2 * t * x[:, 1] + random.normal(size=200)
+    options = ROLES | {"covariates": "X", "penalty": 0.2, "replicates": 20}
+    result = paribus.cate({"X": x, "t": t, "y": y}, **options)
+    for arm, name in enumerate(["mean_control", "mean_treated"]):
+        scaled = x / x[t == arm].std(axis=0)
+        model = Lasso(0.2, tol=1e-10).fit(scaled[t == arm], y[t == arm])
+        assert result.rows[name] == pytest.approx(model.predict(scaled), abs=1e-3)
+    assert np.isnan(result.rows["lower"]).all() and result.variation["p"] < 1e-3
+    # Ranked by fits that had seen them, rows of pure noise would seem to differ.
+    noise = {"X": x, "t": t, "y": random.normal(size=200)}
+    assert paribus.cate(noise, **options | {"penalty": 0.1}).variation["p"] > 0.05
+
+
+@pytest.mark.parametrize("learner", ["forest", "boosting"])
+@pytest.mark.parametrize("events", [1, 6])
+def test_trees_do_not_single_out_a_few_events(learner, events):
+    data = curved(1000) | {"y": np.arange(1000) < events}
+    rows = paribus.cate(data, **TREES | {"learner": learner}).rows
+    assert max(rows["mean_control"].max(), rows["mean_treated"].max()) < 0.06
+
+
 def test_trees_find_who_benefits():
     data = curved(2000, slope=1)
     result = paribus.cate(data, **TREES)
@@ -258,6 +338,15 @@ def test_new_rows_are_coded_as_the_data_were(graded, options):
     assert rows["cate"][2:-1] == pytest.approx(own["cate"][chosen[2:-1]])
     assert np.isnan(rows["cate"][1])
     assert rows["outside_overlap"][[0, -1]].tolist() == [0, 1]
+
+
+def test_levels_that_look_like_numbers_in_the_new_file_are_found(graded, tmp_path):
+    graded["grade"] = np.array(["01", "2.0", "3+"])[np.arange(300) % 3]
+    options = ROLES | {"covariates": "grade", "replicates": 0}
+    new = tmp_path / "new.csv"
+    new.write_text("id,grade\n1,2.0\n2,01\n")
+    own = paribus.cate(graded, **options).rows["cate"]
+    assert paribus.cate(graded, **options, predict=new).rows["cate"] == pytest.approx(own[[1, 0]])
 
 
 def test_gaps_in_new_rows_take_their_indicators(graded):

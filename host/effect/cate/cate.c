@@ -37,7 +37,7 @@ pb_status pb_cate_open(pb_analysis *analysis, pb_table *table, pb_error *error) 
   result->individuals = PB_NEW(&result->arena, pb_individuals, 1);
   for (int arm = 0; arm < 2; arm++) {
     cate->coefficients[arm] =
-        PB_NEW(&analysis->arena, double, (1 + options->replicates) * columns_of(design, 1));
+        PB_NEW(&analysis->arena, double, (1 + pb_cate_refits(options)) * columns_of(design, 1));
   }
   if (!result->individuals || analysis->arena.failed) return PB_OUT_OF_MEMORY(error);
   result->individuals->path = pb_arena_print(&result->arena, "%s", pb_table_path(table));
@@ -68,7 +68,7 @@ int64_t pb_cate_bytes(const pb_analysis *analysis) {
   const int64_t columns = columns_of(design, 0) + 2 * columns_of(design, 1);
   const int64_t block_rows = pb_min(PB_BLOCK_ROWS, analysis->result->individuals->rows);
   return 8 * (PB_CATE_COLUMNS * analysis->result->individuals->rows + 2 * design->rows +
-              columns * (analysis->options->replicates + 2 * block_rows)) +
+              columns * (pb_cate_refits(analysis->options) + 2 * block_rows)) +
          pb_newcomers_memory(analysis->cate->newcomers);
 }
 
@@ -77,7 +77,7 @@ int64_t pb_cate_bytes(const pb_analysis *analysis) {
 static bool is_in_range(const pb_inputs *inputs, const double *values) {
   bool is_inside = true;
   for (int64_t j = 0; j < inputs->columns; j++) {
-    const pb_column_range *range = &inputs->ranges[j];
+    const pb_column_scale *range = &inputs->scales[j];
     const double margin = RANGE_MARGIN * (range->high - range->low);
     is_inside &= values[j + 1] >= range->low - margin && values[j + 1] <= range->high + margin;
   }
@@ -101,8 +101,8 @@ static void record(const pb_analysis *analysis, const pb_cate_batch *batch, cons
   pb_individuals *all = analysis->result->individuals;
   const bool resamples = !pb_is_learned(analysis->options);
   const double tail = (1 - analysis->options->level) / 2;
-  const double reach = pb_critical_value(0, tail) *
-                       pb_cluster_stretch(resamples ? study->tally.clusters : 0, tail);
+  const double reach =
+      pb_critical_value(0, tail) * pb_cluster_stretch(resamples ? study->tally.clusters : 0, tail);
   const double most = study->job.recipe.family == PB_BINOMIAL ? 1 : INFINITY;
   for (int64_t i = 0; i < batch->count; i++) {
     const double effect = batch->means[PB_TREATED][i] - batch->means[PB_CONTROL][i];
@@ -150,8 +150,9 @@ static pb_status predict_block(const pb_analysis *analysis, pb_packer *packer,
       PB_NEW(arena, double, count)};
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
   for (int64_t i = 0; i < count; i++) batch.errors[i] = NAN;
-  PB_TRY((pb_is_learned(analysis->options) ? pb_cate_predict_flexible : pb_cate_predict_regressions)(
-      analysis, &batch, arena, error));
+  PB_TRY((pb_is_learned(analysis->options)
+              ? pb_cate_predict_flexible
+              : pb_cate_predict_regressions)(analysis, &batch, arena, error));
   record(analysis, &batch, block);
   return PB_OK;
 }
@@ -165,8 +166,8 @@ pb_status pb_cate_finish(pb_analysis *analysis, pb_error *error) {
   }
   pb_packer *packer = pb_packer_new(analysis->design, &analysis->arena);
   if (result->arena.failed || analysis->arena.failed) return PB_OUT_OF_MEMORY(error);
-  PB_TRY((pb_is_learned(analysis->options) ? pb_cate_fit_flexible
-                                           : pb_cate_fit_regressions)(analysis, error));
+  PB_TRY((pb_is_learned(analysis->options) ? pb_cate_fit_flexible : pb_cate_fit_regressions)(
+      analysis, error));
   for (int64_t first = 0; first < all->rows; first += PB_BLOCK_ROWS) {
     pb_design_rows rows;
     PB_TRY(pb_check_stop(analysis->options, error));

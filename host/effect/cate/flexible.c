@@ -63,7 +63,8 @@ static pb_examples standardise(const pb_inputs *inputs, const double *design, in
                                pb_arena *arena) {
   float *x = PB_NEW(arena, float, count * inputs->columns);
   for (int64_t i = 0; x && i < count; i++)
-    pb_standardise_row(inputs, design + i * (inputs->columns + 1), x + i * inputs->columns);
+    pb_standardise_row(inputs->scales, inputs->columns, design + i * (inputs->columns + 1) + 1,
+                       x + i * inputs->columns);
   return (pb_examples){count, inputs->columns, x};
 }
 

@@ -84,7 +84,7 @@ static double find_echoes(const pb_gp_rows *rows, pb_gp_desk *desk, const double
   const int count = (int)rows->count;
   for (int64_t i = 0; i < count; i++) {
     desk->skews[i] =
-        (1 - desk->factor[i * count + i]) * (pb_gp_chance(rows->prior_mean + mode[i]) - 0.5);
+        (1 - desk->factor[i * count + i]) * (pb_chance(rows->prior_mean + mode[i]) - 0.5);
   }
   cblas_dsymv(CblasColMajor, CblasLower, count, 1, desk->covariances, count, desk->skews, 1, 0,
               desk->room, 1);

@@ -23,18 +23,14 @@ static int64_t most_bytes(int64_t rows, int64_t columns, int threads) {
   const int64_t pool = pb_min(rows, PB_GP_POOL_ROWS) * (point + inducing);
   const int64_t model = inducing * point + 4 * size * size;
   const int64_t tiles = PB_GP_TILE_ROWS * (4 * size + 5);
-  return (int64_t)sizeof(double) * (4 * rows + desks + strips + samples + pool + model + tiles);
-}
-
-static void add_fact(pb_learned *learned, const char *name, double value) {
-  learned->facts[learned->fact_count++] = (pb_learned_fact){name, value};
+  return (int64_t)sizeof(double) * (8 * rows + desks + strips + samples + pool + model + tiles);
 }
 
 static void state_facts(const pb_gp_model *model, pb_learned *learned) {
   const pb_gp_kernel *kernel = &model->kernel;
   const double *direction = kernel->settings + kernel->direction_at;
-  add_fact(learned, "inducing_points", model->basis.inducing.count);
-  add_fact(learned, "has_projection", pb_dot(kernel->columns, direction, direction) > 0);
+  pb_add_fact(learned, "inducing_points", model->basis.inducing.count);
+  pb_add_fact(learned, "has_projection", pb_dot(kernel->columns, direction, direction) > 0);
 }
 
 static pb_status fit_model(const pb_lesson *lesson, pb_gp_model *model, pb_arena *scratch,

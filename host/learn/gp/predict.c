@@ -64,13 +64,13 @@ static double binary_effect_variance(const double *values, const double *moments
                                   0.0112574113277};
   const double spread = sqrt(fmax(moments[OF_CONTROL], 1e-300)), along = moments[OF_BOTH] / spread;
   const double apart = sqrt(fmax(moments[OF_EFFECT] - along * along, 0));
-  const double predicted = pb_gp_chance(values[PB_TREATED]) - pb_gp_chance(values[PB_CONTROL]);
+  const double predicted = pb_chance(values[PB_TREATED]) - pb_chance(values[PB_CONTROL]);
   double sum = 0;
   for (int j = 0; j < 5; j++) {
-    const double control = pb_gp_chance(values[PB_CONTROL] + spread * nodes[j]);
+    const double control = pb_chance(values[PB_CONTROL] + spread * nodes[j]);
     for (int k = 0; k < 5; k++) {
       const double treated =
-          pb_gp_chance(values[PB_TREATED] + (spread + along) * nodes[j] + apart * nodes[k]);
+          pb_chance(values[PB_TREATED] + (spread + along) * nodes[j] + apart * nodes[k]);
       sum += masses[j] * masses[k] * pow(treated - control - predicted, 2);
     }
   }
@@ -131,8 +131,7 @@ static pb_status predict_tiles(forecast *self, pb_examples examples, pb_error *e
       double *out = kernel->parts == 1 ? self->out.scores : self->out.means[arm];
       for (int64_t i = 0; out && i < count; i++) {
         const double value = self->values[2 * i + arm];
-        out[first + i] =
-            kernel->is_binary ? pb_gp_chance(value) : model->centre + model->unit * value;
+        out[first + i] = kernel->is_binary ? pb_chance(value) : model->centre + model->unit * value;
       }
     }
     if (self->moments) PB_TRY(find_variances(self, first, count, error));

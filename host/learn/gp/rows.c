@@ -1,31 +1,16 @@
 #include "host/learn/gp/rows.h"
 
-#include "kernels/math/weights.h"
+#include "host/learn/deal.h"
+#include "host/learn/lesson.h"
+#include "kernels/math/portable.h"
 
-// Half a row of each kind keeps it finite.
 static double log_odds_of(const pb_gp_rows *rows) {
-  double sums[2] = {0.5, 0.5};
+  double events = 0, total = 0;
   for (int64_t i = 0; i < rows->count; i++) {
-    sums[0] += rows->weights[i] * (1 - rows->y[i]);
-    sums[1] += rows->weights[i] * rows->y[i];
+    events += rows->weights[i] * rows->y[i];
+    total += rows->weights[i];
   }
-  return log(sums[1] / sums[0]);
-}
-
-static void standardise(const pb_lesson *lesson, double *y, double *centre, double *unit) {
-  const int64_t count = lesson->examples.rows;
-  double shift = 0, largest = 0, squares = 0;
-  for (int64_t i = 0; i < count; i++) shift += lesson->weights[i] / count * (y[i] - y[0]);
-  *centre = y[0] + shift;
-  for (int64_t i = 0; i < count; i++) largest = fmax(largest, fabs(y[i] -= *centre));
-  if (largest == 0) {
-    *unit = 0;
-    return;
-  }
-  for (int64_t i = 0; i < count; i++)
-    squares += lesson->weights[i] * (y[i] / largest) * (y[i] / largest);
-  *unit = largest * sqrt(squares / count);
-  for (int64_t i = 0; i < count; i++) y[i] /= *unit;
+  return pb_counted_log_odds(events, total);
 }
 
 pb_gp_rows pb_gp_rows_of(const pb_lesson *lesson, const pb_gp_kernel *kernel, double *centre,
@@ -33,21 +18,21 @@ pb_gp_rows pb_gp_rows_of(const pb_lesson *lesson, const pb_gp_kernel *kernel, do
   const int64_t count = lesson->examples.rows;
   double *y = PB_NEW(arena, double, count), *weights = PB_NEW(arena, double, count);
   pb_gp_rows rows = {count, lesson->examples.x, lesson->arms, y, weights, 0};
+  // Copies count once, or their outcomes would seem to have no noise.
+  const double *copies = pb_count_copies(lesson, arena);
   if (arena->failed) return rows;
   // The weights add up to Kish's effective number of rows, or noise would pass for signal.
   double squares = 0;
   for (int64_t i = 0; i < count; i++) squares += lesson->weights[i] * lesson->weights[i];
   for (int64_t i = 0; i < count; i++) {
-    weights[i] = lesson->weights[i] * (count / squares);
+    weights[i] = lesson->weights[i] * (count / squares) / (copies ? copies[i] : 1);
     y[i] = lesson->y ? lesson->y[i] : lesson->arms[i] == PB_TREATED;
   }
-  *centre = 0;
-  *unit = 1;
-  if (kernel->is_binary) {
-    rows.prior_mean = log_odds_of(&rows);
-  } else {
-    standardise(lesson, y, centre, unit);
-  }
+  const pb_level level = kernel->is_binary ? (pb_level){0, 1} : pb_level_of(lesson);
+  *centre = level.mean;
+  *unit = level.spread;
+  for (int64_t i = 0; i < count; i++) y[i] = *unit > 0 ? (y[i] - *centre) / *unit : 0;
+  if (kernel->is_binary) rows.prior_mean = log_odds_of(&rows);
   return rows;
 }
 
@@ -86,8 +71,7 @@ pb_gp_rows pb_gp_sample(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int6
   for (int64_t i = 0; i < rows->count; i++) *--unused[kind_of(kernel, rows, i)] = i;
   for (int64_t k = 0; k < count; k++) {
     const int kind = (k + 1) * wanted[1] / count > k * wanted[1] / count;
-    const pb_words words = pb_philox(seed, k, 0, PB_DRAW_ROW);
-    const int64_t pick = (((uint64_t)words.word[0] << 32) | words.word[1]) % left[kind];
+    const int64_t pick = pb_draw_below(left[kind], seed, k);
     const int64_t i = unused[kind][pick];
     unused[kind][pick] = unused[kind][--left[kind]];
     memcpy(x + k * columns, rows->x + i * columns, columns * sizeof *x);
@@ -97,10 +81,6 @@ pb_gp_rows pb_gp_sample(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int6
   }
   if (kernel->is_binary) sample.prior_mean = log_odds_of(&sample);
   return sample;
-}
-
-double pb_gp_chance(double log_odds) {
-  return 1 / (1 + exp(-fmax(-30, fmin(30, log_odds))));
 }
 
 double pb_gp_noise(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t i) {
@@ -120,7 +100,7 @@ pb_gp_likelihood pb_gp_likelihood_of(const pb_gp_kernel *kernel, const pb_gp_row
     return (pb_gp_likelihood){-weight * (residual * residual / noise + log(noise)) / 2,
                               weight * residual / noise, weight / noise};
   }
-  const double chance = pb_gp_chance(value);
+  const double chance = pb_chance(value);
   return (pb_gp_likelihood){weight * (y * value - fmax(value, 0) - log1p(exp(-fabs(value)))),
                             weight * (y - chance), weight * chance * (1 - chance)};
 }

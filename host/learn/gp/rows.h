@@ -3,6 +3,7 @@
 #define PB_GP_ROWS_H
 
 #include "host/learn/gp/kernel.h"
+#include "host/learn/odds.h"
 
 typedef struct pb_gp_rows {
   int64_t count;
@@ -30,8 +31,6 @@ pb_gp_rows pb_gp_rows_slice(const pb_gp_kernel *kernel, const pb_gp_rows *rows, 
 // Any run of the sample has both in proportion.
 pb_gp_rows pb_gp_sample(const pb_gp_kernel *kernel, const pb_gp_rows *rows, int64_t most,
                         double most_odds, uint64_t seed, pb_arena *arena);
-
-double pb_gp_chance(double log_odds);
 
 // The noise's variance has a floor, which keeps an outcome without any within double precision.
 #define PB_GP_LEAST_NOISE 1e-5

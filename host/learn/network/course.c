@@ -1,10 +1,9 @@
 #include "host/learn/network/course.h"
 
-#include <stdlib.h>
-
 #include "host/learn/network/distance.h"
+#include "host/learn/odds.h"
 #include "kernels/base/status.h"
-#include "kernels/math/weights.h"
+#include "kernels/math/portable.h"
 
 // From this many rows, one wider network does as well as an ensemble.
 enum { LARGE = 20000, MOST_HELD_OUT = 50000 };
@@ -14,52 +13,12 @@ pb_course_size pb_size_course(int64_t rows) {
   if (rows < LARGE) {
     const int64_t steps = (int64_t)(sqrt((double)rows) / 2);
     return (pb_course_size){
-        PB_MOST_MEMBERS, PB_MOST_WIDTH / 2, {1, piece_rows, pb_min(steps, 50)}, 6};
+        PB_MOST_PARTS, PB_MOST_WIDTH / 2, {1, piece_rows, pb_min(steps, 50)}, 6};
   }
   // A round is a quarter of an epoch. Its steps, and their rows, grow as the root of the rows.
   const int64_t pieces = pb_min((int64_t)sqrt((double)rows / 5000), 64);
   return (pb_course_size){
       1, PB_MOST_WIDTH, {pieces, piece_rows, pb_max(rows / (4 * pieces * piece_rows), 50)}, 8};
-}
-
-typedef struct ticket {
-  uint64_t key;
-  int64_t row;
-} ticket;
-
-static int compare_tickets(const void *left, const void *right) {
-  const ticket *a = left;
-  const ticket *b = right;
-  return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
-                          : (a->row > b->row) - (a->row < b->row);
-}
-
-// Cuts fall between units, and a member is dropped if large units leave it nothing. Returns whether
-// the first member has rows to learn from.
-static bool deal_rows(const pb_lesson *lesson, bool by_unit, ticket *tickets, pb_course *course) {
-  const int64_t rows = lesson->examples.rows;
-  for (int64_t row = 0; row < rows; row++) {
-    const pb_words words =
-        pb_philox(lesson->seed, by_unit ? lesson->units[row] : row, 1, PB_DRAW_ROW);
-    tickets[row] = (ticket){(uint64_t)words.word[0] << 32 | words.word[1], row};
-  }
-  qsort(tickets, rows, sizeof *tickets, compare_tickets);
-  for (int64_t i = 0; i < rows; i++) course->order[i] = tickets[i].row;
-  const int wanted = pb_size_course(rows).members;
-  const int64_t held_out = wanted > 1 ? rows : pb_min(rows / 8, MOST_HELD_OUT);
-  int members = 0;
-  for (int part = 1; part <= wanted; part++) {
-    int64_t cut = held_out * part / wanted;
-    if (cut <= course->cuts[members]) continue;
-    while (cut < rows && tickets[cut].key == tickets[cut - 1].key) cut++;
-    course->cuts[++members] = cut;
-  }
-  course->size.members = members;
-  return wanted > 1 ? members > 1 : course->cuts[1] <= rows / 2;
-}
-
-static double log_odds(double events, double total) {
-  return log((events + 0.5) / (total - events + 0.5));
 }
 
 static double flag_spread(double log_odds) {
@@ -75,15 +34,15 @@ static void find_levels(const pb_lesson *lesson, pb_course *course) {
     if (lesson->y) sums[lesson->arms[row]] += lesson->weights[row] * lesson->y[row];
   }
   const double weight = weights[0] + weights[1];
-  course->levels[PB_SCORE_HEAD] = log_odds(weights[PB_TREATED], weight);
+  course->levels[PB_SCORE_HEAD] = pb_counted_log_odds(weights[PB_TREATED], weight);
   course->arm_spread = flag_spread(course->levels[PB_SCORE_HEAD]);
   pb_objective *objective = &course->objective;
   objective->y_scale = course->outcome_spread = 1;
   if (!lesson->y) return;
   if (lesson->family == PB_BINOMIAL) {
-    course->outcome_spread = flag_spread(log_odds(sums[0] + sums[1], weight));
+    course->outcome_spread = flag_spread(pb_counted_log_odds(sums[0] + sums[1], weight));
     for (int arm = 0; arm < 2; arm++)
-      course->levels[PB_OUTCOME_HEAD + arm] = log_odds(sums[arm], weights[arm]);
+      course->levels[PB_OUTCOME_HEAD + arm] = pb_counted_log_odds(sums[arm], weights[arm]);
     return;
   }
   objective->y_centre = (sums[0] + sums[1]) / weight;
@@ -123,14 +82,13 @@ pb_status pb_plan_course(const pb_lesson *lesson, bool balances, pb_course *cour
   const int64_t rows = lesson->examples.rows;
   *course = (pb_course){.size = pb_size_course(rows),
                         .site = {.backend = lesson->backend, .device = lesson->device},
-                        .objective = {.lesson = lesson, .distance = lesson->options->distance},
-                        .order = PB_NEW(scratch, int64_t, rows)};
-  if (!course->order || !pb_choose_inputs(lesson->examples, kept, &course->site.inputs))
+                        .objective = {.lesson = lesson, .distance = lesson->options->distance}};
+  const int members = course->size.members;
+  course->deal =
+      pb_deal_units(lesson, members, members > 1 ? rows : pb_min(rows / 8, MOST_HELD_OUT), scratch);
+  course->size.members = course->deal.parts;
+  if (scratch->failed || !pb_choose_inputs(lesson->examples, kept, &course->site.inputs))
     return PB_OUT_OF_MEMORY(error);
-  ticket *tickets = malloc(rows * sizeof *tickets);
-  if (!tickets) return PB_OUT_OF_MEMORY(error);
-  if (!deal_rows(lesson, true, tickets, course)) deal_rows(lesson, false, tickets, course);
-  free(tickets);
 
   pb_network *network = &course->site.network;
   for (int arm = 0; arm < 2; arm++) {

@@ -3,9 +3,8 @@
 #ifndef PB_NETWORK_COURSE_H
 #define PB_NETWORK_COURSE_H
 
+#include "host/learn/deal.h"
 #include "host/learn/network/trainee.h"
-
-enum { PB_MOST_MEMBERS = 5 };
 
 typedef struct pb_course_size {
   int members;
@@ -22,11 +21,10 @@ typedef struct pb_course {
   pb_objective objective;  // with no weights yet
   double levels[PB_HEADS];
   double outcome_spread, arm_spread;  // standard deviations, the first in the heads' units
-  int64_t *order;                     // [rows], by unit, and the units at random
-  int64_t cuts[PB_MOST_MEMBERS + 1];  // member m holds out order[cuts[m]] up to the next
+  pb_deal deal;                       // each member holds out a part
 } pb_course;
 
-// `kept` gets the inputs, and `scratch` the order.
+// `kept` gets the inputs, and `scratch` the deal.
 pb_status pb_plan_course(const pb_lesson *lesson, bool balances, pb_course *course, pb_arena *kept,
                          pb_arena *scratch, pb_error *error);
 

@@ -1,11 +1,9 @@
 #include "host/learn/network/inputs.h"
 
-#include <stdlib.h>
-
 #include "kernels/base/clones.h"
 #include "kernels/math/portable.h"
 
-enum { SAMPLE = 2048 };  // rows that give the scales and centres
+enum { SAMPLE = 2048 };  // rows that give the centres
 
 // Unchanged up to 8, and then smoothly towards 16.
 PB_INLINE float draw_in(float z) {
@@ -14,37 +12,18 @@ PB_INLINE float draw_in(float z) {
   return size > 8 ? far : z;
 }
 
-// A parabola near the median, but straight in the tails.
+// A parabola near the mean, but straight in the tails.
 PB_INLINE float bend(float z) {
   return 2 * sqrtf(2 + z * z);
 }
 
-static int compare_floats(const void *left, const void *right) {
-  const float a = *(const float *)left;
-  const float b = *(const float *)right;
-  return (a > b) - (a < b);
-}
-
 static void choose_column(pb_examples examples, int64_t column, pb_network_inputs *inputs) {
   const int64_t count = pb_min(examples.rows, SAMPLE);
-  float values[SAMPLE];
   bool is_flag = true;
-  for (int64_t i = 0; i < count; i++) {
-    values[i] = examples.x[i * examples.rows / count * examples.columns + column];
-    is_flag &= values[i] == 0 || values[i] == 1;
-  }
-  inputs->factors[column] = 1;
-  if (!is_flag) {
-    qsort(values, count, sizeof *values, compare_floats);
-    // The middle 98% of a normal variable spans 4.65 standard deviations.
-    const int64_t tail = pb_divide_up(count, 100);
-    const float span = values[count - 1 - tail] - values[tail];
-    inputs->medians[column] = values[count / 2];
-    if (span > 1e-20F) inputs->factors[column] = 4.65F / span;
-  }
   double sums[2] = {0};
   for (int64_t i = 0; i < count; i++) {
-    const float z = draw_in((values[i] - inputs->medians[column]) * inputs->factors[column]);
+    const float z = draw_in(examples.x[i * examples.rows / count * examples.columns + column]);
+    is_flag &= z == 0 || z == 1;
     sums[0] += z;
     sums[1] += bend(z);
   }
@@ -57,8 +36,6 @@ static void choose_column(pb_examples examples, int64_t column, pb_network_input
 bool pb_choose_inputs(pb_examples examples, pb_arena *arena, pb_network_inputs *inputs) {
   const int64_t columns = examples.columns;
   *inputs = (pb_network_inputs){.columns = columns, .count = columns};
-  inputs->medians = PB_NEW(arena, float, columns);
-  inputs->factors = PB_NEW(arena, float, columns);
   inputs->bent = PB_NEW(arena, int32_t, columns);
   inputs->centres = PB_NEW(arena, float, 2 * columns);
   for (int64_t j = 0; !arena->failed && j < columns; j++) choose_column(examples, j, inputs);
@@ -68,8 +45,7 @@ bool pb_choose_inputs(pb_examples examples, pb_arena *arena, pb_network_inputs *
 PB_CLONED static void gather_row(const pb_network_inputs *inputs, const float *from, float *to) {
   const pb_network_inputs in = *inputs;
 #pragma omp simd
-  for (int64_t j = 0; j < in.columns; j++)
-    to[j] = draw_in((from[j] - in.medians[j]) * in.factors[j]);
+  for (int64_t j = 0; j < in.columns; j++) to[j] = draw_in(from[j]);
   for (int64_t j = in.columns; j < in.count; j++) to[j] = to[in.bent[j - in.columns]];
 #pragma omp simd
   for (int64_t j = in.columns; j < in.count; j++) to[j] = bend(to[j]);

@@ -1,8 +1,7 @@
 // What a network sees of a row: every column, then a bend of each that is not a flag, all centred.
 //
 // A small network is nearly linear when it starts, and without the bends the penalty would silence
-// a column that acts only through its square. Columns are scaled by their quantiles and their tails
-// drawn in, since one miscoded value leaves a standardised column all but constant.
+// a column that acts only through its square.
 #ifndef PB_NETWORK_INPUTS_H
 #define PB_NETWORK_INPUTS_H
 
@@ -11,7 +10,6 @@
 
 typedef struct pb_network_inputs {
   int64_t columns, count;
-  float *medians, *factors;  // [columns]; 0 and 1 for a flag
   int32_t *bent;   // [count - columns]: their columns
   float *centres;  // [count]
 } pb_network_inputs;

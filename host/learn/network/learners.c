@@ -42,14 +42,10 @@ static pb_status choose_settings(search *self, bool balances, pb_error *error) {
   if (!balances) return PB_OK;
   // Balance pays off in outcomes that nobody sees, so the stronger wins unless the factual ones
   // clearly suffer: by 2 in their log likelihood.
-  const double clear = 2 / (double)course->cuts[course->size.members];
+  const double clear = 2 / (double)course->deal.cuts[course->size.members];
   const double sparsity = best->settings.sparsity;
   PB_TRY(challenge(self, (pb_network_settings){sparsity, 12}, clear, &wins, error));
   return wins ? PB_OK : challenge(self, (pb_network_settings){sparsity, 0.5}, -clear, &wins, error);
-}
-
-static void add_fact(pb_learned *learned, const char *name, double value) {
-  if (isfinite(value)) learned->facts[learned->fact_count++] = (pb_learned_fact){name, value};
 }
 
 static pb_status fit_model(const pb_lesson *lesson, bool balances, pb_learned *learned,
@@ -72,15 +68,15 @@ static pb_status fit_model(const pb_lesson *lesson, bool balances, pb_learned *l
                               .arena = model->arena};
   learned->has_scores = course.site.network.has_head[PB_SCORE_HEAD];
   if (lesson->y) {
-    add_fact(learned, "factual_loss", self.best.factual_loss);
-    add_fact(learned, "distance", self.best.distance);
-    add_fact(learned, "distance_by_chance", self.best.chance_distance);
+    pb_add_fact(learned, "factual_loss", self.best.factual_loss);
+    pb_add_fact(learned, "distance", self.best.distance);
+    pb_add_fact(learned, "distance_by_chance", self.best.chance_distance);
   }
-  if (balances) add_fact(learned, "distance_penalty", self.best.settings.balance);
-  add_fact(learned, "sparsity_penalty", self.best.settings.sparsity);
-  add_fact(learned, "networks", model->members);
-  add_fact(learned, "epochs", self.best.epochs);
-  add_fact(learned, "steps", (double)self.steps);
+  if (balances) pb_add_fact(learned, "distance_penalty", self.best.settings.balance);
+  pb_add_fact(learned, "sparsity_penalty", self.best.settings.sparsity);
+  pb_add_fact(learned, "networks", model->members);
+  pb_add_fact(learned, "epochs", self.best.epochs);
+  pb_add_fact(learned, "steps", (double)self.steps);
   return PB_OK;
 }
 

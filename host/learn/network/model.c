@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include "host/learn/odds.h"
 #include "kernels/base/status.h"
 
 // Rows at a time: few enough for a cache, or enough to repay a GPU's launches.
@@ -10,11 +11,6 @@ enum { CPU_ROWS = 192, GPU_ROWS = 2048 };
 int64_t pb_network_prediction_bytes(const pb_network *network, int threads) {
   const int64_t on_cpu = threads * (pb_minibatch_bytes(network, CPU_ROWS) + 8 * CPU_ROWS);
   return pb_max(on_cpu, pb_minibatch_bytes(network, GPU_ROWS) + 8 * GPU_ROWS);
-}
-
-// Never 0 or 1.
-static double chance(double log_odds) {
-  return 1 / (1 + exp(-fmax(-30, fmin(30, log_odds))));
 }
 
 static void predict_batch(const pb_network_model *model, const float *parameters,
@@ -30,7 +26,7 @@ static void predict_batch(const pb_network_model *model, const float *parameters
         double *to = wanted[head] + batch->rows[i];
         *to = (m ? *to : 0) + (double)outputs.host[i * outputs.stride + head] / model->members;
         if (m < model->members - 1) continue;
-        *to = head == PB_SCORE_HEAD || model->is_binary ? chance(*to)
+        *to = head == PB_SCORE_HEAD || model->is_binary ? pb_chance(*to)
                                                         : model->y_centre + model->y_scale * *to;
       }
     }

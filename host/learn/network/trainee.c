@@ -1,8 +1,9 @@
 #include "host/learn/network/trainee.h"
 
+#include "host/learn/deal.h"
 #include "kernels/base/clones.h"
 #include "kernels/base/status.h"
-#include "kernels/math/weights.h"
+#include "kernels/math/portable.h"
 
 enum { MOST_COMPARED = 4096 };  // held-out rows that settle a distance
 
@@ -13,9 +14,7 @@ int64_t pb_trainee_bytes(const pb_network *network, pb_pace pace, int64_t rows) 
 
 // A step of Fisher and Yates's shuffle.
 static void draw_row(int64_t *rows, int64_t count, int64_t at, uint64_t seed, uint64_t draw) {
-  const pb_words words = pb_philox(seed, draw, 0, PB_DRAW_ROW);
-  const double uniform = (words.word[0] * 0x1p16 + (words.word[1] >> 16)) * 0x1p-48;
-  const int64_t other = at + (int64_t)(uniform * (double)(count - at));
+  const int64_t other = at + pb_draw_below(count - at, seed, draw);
   const int64_t row = rows[other];
   rows[other] = rows[at];
   rows[at] = row;

@@ -9,7 +9,7 @@ static const double slowing = 0.85;  // of the rate, after a round without a gai
 typedef struct ensemble {
   const pb_course *course;
   pb_objective objective;
-  pb_trainee members[PB_MOST_MEMBERS];
+  pb_trainee members[PB_MOST_PARTS];
 } ensemble;
 
 // Trains for a round first, unless `rate` is 0.
@@ -23,7 +23,7 @@ static pb_status examine(ensemble *self, double rate, pb_exam exam, pb_losses *t
                          pb_error *error) {
   const pb_lesson *lesson = self->objective.lesson;
   const int members = self->course->size.members;
-  pb_losses losses[PB_MOST_MEMBERS] = {0};
+  pb_losses losses[PB_MOST_PARTS] = {0};
   if (members == 1) {
     losses[0] = advance(self, 0, rate, exam, lesson->threads);
   } else {
@@ -67,7 +67,7 @@ static pb_status train(ensemble *self, pb_trial *trial, pb_error *error) {
   const pb_course_size *size = &self->course->size;
   const double sparsity = self->objective.sparsity;
   // A smaller gain is that of fitting one needless parameter.
-  const double least_gain = 0.5 / (double)self->course->cuts[size->members];
+  const double least_gain = 0.5 / (double)self->course->deal.cuts[size->members];
   double rate = first_rate;
   double milestone = INFINITY;
   for (int round = 0, waited = 0; round <= MOST_ROUNDS && waited < size->patience; round++) {
@@ -116,8 +116,8 @@ static pb_status run(ensemble *self, pb_trial *trial, pb_error *error) {
     self->members[m] = (pb_trainee){.site = &course->site,
                                     .pace = course->size.pace,
                                     .seed = lesson->seed + (m + 1) * UINT64_C(0x9e3779b97f4a7c15)};
-    PB_TRY(pb_trainee_open(&self->members[m], course->order, lesson->examples.rows, course->cuts[m],
-                           course->cuts[m + 1], course->levels, error));
+    PB_TRY(pb_trainee_open(&self->members[m], course->deal.order, lesson->examples.rows,
+                           course->deal.cuts[m], course->deal.cuts[m + 1], course->levels, error));
   }
   PB_TRY(train(self, trial, error));
   trial->steps = course->size.members * self->members[0].steps;
@@ -127,6 +127,6 @@ static pb_status run(ensemble *self, pb_trial *trial, pb_error *error) {
 pb_status pb_run_trial(const pb_course *course, pb_trial *trial, pb_error *error) {
   ensemble self = {.course = course, .objective = course->objective};
   const pb_status status = run(&self, trial, error);
-  for (int m = 0; m < PB_MOST_MEMBERS; m++) pb_trainee_close(&self.members[m]);
+  for (int m = 0; m < PB_MOST_PARTS; m++) pb_trainee_close(&self.members[m]);
   return status;
 }

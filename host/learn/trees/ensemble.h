@@ -2,10 +2,8 @@
 #ifndef PB_LEARN_TREES_ENSEMBLE_H
 #define PB_LEARN_TREES_ENSEMBLE_H
 
+#include "host/learn/deal.h"
 #include "host/learn/trees/xgboost.h"
-
-// The units are cut into this many parts, of which one at a time is held out.
-enum { PB_TREE_PARTS = 5 };
 
 typedef struct pb_ensemble {
   pb_arena arena;
@@ -15,16 +13,22 @@ typedef struct pb_ensemble {
   double mean, spread;
   double stretch;  // of its predictions about the mean, on the log odds for a chance
   int count;       // 0 predicts the mean
-  pb_booster *boosters[PB_TREE_PARTS];
-  int rounds[PB_TREE_PARTS];
+  pb_booster *boosters[PB_MOST_PARTS];
+  int rounds[PB_MOST_PARTS];
   pb_learned_fact chosen;  // on the held-out rows
 } pb_ensemble;
 
-// Each regresses the lesson's `y`, and ignores its arms. `ensemble` starts as zero; free it even
-// after a failure.
+// Each regresses the lesson's `y`. Only a lesson of one arm's outcome has `arms`. `ensemble` starts
+// as zero; free it even after a failure.
 typedef pb_status pb_grower(const pb_xgboost *xgboost, const pb_lesson *lesson,
                             pb_ensemble *ensemble, pb_error *error);
 pb_grower pb_grow_forest, pb_grow_boosted;
+
+// A margin's distance from the mean: in log odds for a chance, and else in units of the spread.
+double pb_ensemble_departure(const pb_ensemble *ensemble, double margin);
+
+// The prediction that is so far `away`.
+double pb_ensemble_mean(const pb_ensemble *ensemble, double away);
 
 // `means` is [rows].
 pb_status pb_ensemble_predict(const pb_xgboost *xgboost, const pb_ensemble *ensemble,

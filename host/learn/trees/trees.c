@@ -25,6 +25,7 @@ static pb_status grow_all(trees *self, pb_grower *grow, const pb_lesson *lesson,
     if (!treated) return PB_OUT_OF_MEMORY(error);
     for (int64_t i = 0; i < lesson->examples.rows; i++) treated[i] = lesson->arms[i];
     pb_lesson choice = *lesson;
+    choice.arms = NULL;
     choice.y = treated;
     choice.family = PB_BINOMIAL;
     return grow(self->xgboost, &choice, self->ensembles, error);
@@ -49,8 +50,8 @@ static pb_status fit(pb_grower *grow, const pb_lesson *lesson, pb_learned *model
   pb_arena_free(&scratch);
   model->has_scores = !lesson->y;
   for (int k = 0; k < 2; k++) {  // the arms' facts have one name, and so are averaged
-    if (self->ensembles[k].chosen.name)
-      model->facts[model->fact_count++] = self->ensembles[k].chosen;
+    const pb_learned_fact *chosen = &self->ensembles[k].chosen;
+    if (chosen->name) pb_add_fact(model, chosen->name, chosen->value);
   }
   return status;
 }
