@@ -1,5 +1,6 @@
 // Columns by name.
 #include <string.h>
+#include <xxhash.h>
 
 #include "host/system/spelling.h"
 #include "host/table/source.h"
@@ -27,12 +28,16 @@ static bool in_block(const pb_table *table, int64_t index, const char *block) {
   return own && strcmp(own, block) == 0;
 }
 
+static bool opens_block(const pb_table *table, int64_t index) {
+  const char *block = table->entries[index].column.block;
+  return block && !in_block(table, index - 1, block);
+}
+
 static pb_status fail_unknown(const pb_table *table, const char *name, pb_error *error) {
   suggestion best[SUGGESTIONS] = {0};
   for (int64_t i = 0; i < table->count; i++) {
     const pb_column *column = &table->entries[i].column;
-    if (column->block && !in_block(table, i - 1, column->block))
-      consider(best, name, column->block);
+    if (opens_block(table, i)) consider(best, name, column->block);
     consider(best, name, column->name);
   }
   char nearest[SUGGESTIONS * 128] = "";
@@ -44,20 +49,49 @@ static pb_status fail_unknown(const pb_table *table, const char *name, pb_error 
                  table->hint ? table->hint : "");
 }
 
+// A formula may name thousands of a million columns, so none is searched for.
+typedef struct pb_name {
+  int32_t first, count;
+  int32_t meanings;  // 0 in a free slot
+  bool is_block;
+} pb_name;
+
+static pb_name *slot_of(const pb_table *table, const char *name) {
+  for (uint64_t i = XXH3_64bits(name, strlen(name));; i++) {
+    pb_name *slot = &table->names[i % table->name_room];
+    if (slot->meanings == 0) return slot;
+    const pb_column *column = &table->entries[slot->first].column;
+    if (strcmp(slot->is_block ? column->block : column->name, name) == 0) return slot;
+  }
+}
+
+static void add_meaning(pb_table *table, const char *name, int64_t first, int64_t count,
+                        bool is_block) {
+  pb_name *slot = slot_of(table, name);
+  *slot = (pb_name){(int32_t)first, (int32_t)count, slot->meanings + 1, is_block};
+}
+
+void pb_table_index_names(pb_table *table) {
+  int64_t names = table->count;
+  for (int64_t i = 0; i < table->count; i++) names += opens_block(table, i);
+  table->name_room = names + names / 2 + 1;
+  table->names = PB_NEW(&table->arena, pb_name, table->name_room);
+  for (int64_t i = 0; table->names && i < table->count; i++) {
+    const pb_column *column = &table->entries[i].column;
+    if (!in_block(table, i, column->name)) add_meaning(table, column->name, i, 1, false);
+    if (!opens_block(table, i)) continue;
+    int64_t width = 1;
+    while (in_block(table, i + width, column->block)) width++;
+    add_meaning(table, column->block, i, width, true);
+  }
+}
+
 pb_status pb_table_find(const pb_table *table, const char *name, int64_t *first, int64_t *count,
                         pb_error *error) {
-  int meanings = 0;
-  for (int64_t i = 0; i < table->count;) {
-    int64_t width = 0;
-    while (in_block(table, i + width, name)) width++;
-    if (width == 0 && strcmp(table->entries[i].column.name, name) == 0) width = 1;
-    if (width > 0) {
-      meanings++;
-      *first = i;
-      *count = width;
-    }
-    i += pb_most(width, 1);
-  }
+  const pb_name *found = slot_of(table, name);
+  const int meanings = found->meanings;
+  *first = found->first;
+  *count = found->count;
   if (meanings == 0) return fail_unknown(table, name, error);
   if (meanings > 1) {
     return PB_FAIL(error, PB_BAD_INPUT,

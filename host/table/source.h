@@ -73,7 +73,12 @@ struct pb_table {
   int64_t capacity;
   const pb_format *format;
   void *state;
+  struct pb_name *names;  // [name_room]: a hash table of its columns and blocks
+  int64_t name_room;
 };
+
+// find.c. Once the table has all its columns. Check the arena afterwards.
+void pb_table_index_names(pb_table *table);
 
 struct pb_scan {
   pb_arena arena;

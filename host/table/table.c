@@ -18,6 +18,7 @@ pb_status pb_table_make(const char *name, const pb_options *options, pb_table_fi
                      .spool = -1};
   made->path = pb_arena_print(&made->arena, "%s", name);
   pb_status status = made->path ? fill(made, context, error) : PB_OK;
+  if (status == PB_OK && !made->arena.failed) pb_table_index_names(made);
   if (status == PB_OK && made->arena.failed) status = PB_OUT_OF_MEMORY(error);
   if (status == PB_OK) status = pb_team_divide(options->member, made->rows, error);
   if (status != PB_OK) {
