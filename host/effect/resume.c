@@ -54,6 +54,20 @@ static int64_t place_bookmarks(const pb_analysis *analysis, double *bookmarks) {
   return count;
 }
 
+// A lasso's bookmark names a column.
+static bool has_sound_bookmarks(const pb_analysis *analysis) {
+  for (int64_t i = 0; i < analysis->study_count * PB_JOB_MODELS; i++) {
+    const pb_case *full = analysis->studies[i / PB_JOB_MODELS].full;
+    const pb_fit *fit = full->fits[i % PB_JOB_MODELS];
+    if (!full->owns[i % PB_JOB_MODELS] || !fit->basis->is_wide) continue;
+    pb_lambda_choice choice;
+    memcpy(&choice, fit->bookmark + fit->basis->columns, sizeof choice);
+    const int64_t columns = fit->basis->columns / fit->parts;
+    if (!(choice.strongest >= 0 && choice.strongest < (double)columns)) return false;
+  }
+  return true;
+}
+
 static pb_status bind_checkpoint(pb_analysis *analysis, pb_error *error) {
   pb_result *result = analysis->result;
   const int64_t first_bookmark = 1 + describe_bases(analysis, NULL);
@@ -65,6 +79,8 @@ static pb_status bind_checkpoint(pb_analysis *analysis, pb_error *error) {
   place_bookmarks(analysis, fits.cells + first_bookmark);
   PB_TRY(pb_checkpoint_bind(&analysis->checkpoint, result->identity, result->ledger, fits,
                             first_bookmark, error));
+  if (!has_sound_bookmarks(analysis))
+    return pb_fail_damaged("checkpoint", analysis->options->checkpoint, error);
   result->resumed = pb_ledger_count(&result->ledger, pb_wanted_replicates(analysis->options));
   analysis->cohort.checkpoint = &analysis->checkpoint;
   return PB_OK;

@@ -1,6 +1,7 @@
 // A replicate's state between two passes as a line of numbers, for the team and the checkpoint; and
 // its line in the ledger once it is finished.
 #include "host/effect/wave.h"
+#include "host/options/catalogue.h"
 #include "kernels/base/status.h"
 
 // One walk over a replicate measures its line, writes it or reads it.
@@ -8,18 +9,23 @@ typedef struct cursor {
   double *line;  // NULL to measure
   bool reads;
   int64_t at;
+  bool *is_sound;  // or NULL. With it the line is only checked.
 } cursor;
 
 static void carry(cursor *self, double *values, int64_t count) {
-  if (self->line) {
+  if (self->line && !self->is_sound) {
     double *cells = self->line + self->at;
     memcpy(self->reads ? values : cells, self->reads ? cells : values, count * sizeof *values);
   }
   self->at += count;
 }
 
-static int carry_whole(cursor *self, int value) {
+// No run comes near this.
+enum { MOST_PASSES = 1 << 20 };
+
+static int carry_whole(cursor *self, int value, int most) {
   double cell = value;
+  if (self->is_sound) *self->is_sound &= self->line[self->at] >= 0 && self->line[self->at] <= most;
   carry(self, &cell, 1);
   return (int)cell;
 }
@@ -28,13 +34,13 @@ static void carry_refit(cursor *self, pb_refit *refit) {
   double *sizes[] = {&refit->first_size, &refit->size, &refit->last_move, &refit->earlier_move,
                      &refit->misfit};
   for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) carry(self, sizes[i], 1);
-  refit->passes = carry_whole(self, refit->passes);
-  refit->is_aliased = carry_whole(self, refit->is_aliased);
+  refit->passes = carry_whole(self, refit->passes, MOST_PASSES);
+  refit->is_aliased = carry_whole(self, refit->is_aliased, true);
   carry(self, refit->offset, refit->fit->basis->columns);
   if (!refit->lasso) return;
-  refit->phase = carry_whole(self, refit->phase);
-  refit->lasso->wants_moments = carry_whole(self, refit->lasso->wants_moments);
-  refit->lasso->wants_curvatures = carry_whole(self, refit->lasso->wants_curvatures);
+  refit->phase = carry_whole(self, refit->phase, PB_SETTLED);
+  refit->lasso->wants_moments = carry_whole(self, refit->lasso->wants_moments, true);
+  refit->lasso->wants_curvatures = carry_whole(self, refit->lasso->wants_curvatures, true);
 }
 
 // NULL unless the study refits that model itself.
@@ -45,13 +51,13 @@ static pb_refit *own_refit(const pb_wave *wave, int64_t replicate, int64_t study
 
 // Returns the line's width.
 static int64_t carry_replicate(cursor self, const pb_wave *wave, int64_t replicate) {
-  (void)carry_whole(&self, (int)replicate + 1);
+  (void)carry_whole(&self, (int)replicate + 1, PB_MOST_REPLICATES);
   carry(&self, pb_wave_means(wave, replicate), wave->analysis->mean_count);
   for (int64_t study = 0; study < wave->analysis->study_count; study++) {
     pb_trial *trial = pb_wave_trial(wave, replicate, study);
-    trial->state = carry_whole(&self, trial->state);
-    trial->passes = carry_whole(&self, trial->passes);
-    trial->failure = carry_whole(&self, trial->failure);
+    trial->state = carry_whole(&self, trial->state, PB_FINISHED);
+    trial->passes = carry_whole(&self, trial->passes, MOST_PASSES);
+    trial->failure = carry_whole(&self, trial->failure, PB_FAILURES);
     if (trial->cuts) {
       carry(&self, trial->cuts->low, trial->cuts->count);
       carry(&self, trial->cuts->high, trial->cuts->count);
@@ -77,7 +83,11 @@ static bool is_under_way(const pb_wave *wave, int64_t replicate, int64_t study) 
   return pb_wave_trial(wave, replicate, study)->state == PB_BATCHED;
 }
 
+// A replicate whose line no run could have written starts afresh.
 static void resume_replicate(const pb_wave *wave, double *line) {
+  bool is_sound = true;
+  carry_replicate((cursor){line, .is_sound = &is_sound}, wave, wave->first);
+  if (!is_sound) return;
   const int64_t replicate = pb_line_replicate(line);
   if (replicate < wave->first || replicate >= wave->first + wave->count) return;
   carry_replicate((cursor){line, .reads = true}, wave, replicate);

@@ -62,16 +62,34 @@ static void carry_text(node *at, const char *key, void *item) {
   }
 }
 
-#define CARRY_WHOLE(at, key, value)                                      \
-  ((at)->all->reads ? (void)((value) = json_integer_value(get(at, key))) \
+// A text that is never NULL.
+static void carry_name(node *at, const char *key, void *item) {
+  carry_text(at, key, item);
+  at->all->failed |= at->all->reads && !*(const char **)item;
+}
+
+// Far more than any cohort has of anything, and yet sums of counts cannot overflow.
+#define MOST_COUNT (INT64_C(1) << 48)
+
+// A number outside the range fails the walk, and reads as `least`.
+static int64_t read_whole(node *at, const char *key, int64_t least, int64_t most) {
+  const json_t *json = get(at, key);
+  const int64_t value = json_integer_value(json);
+  const bool fits = json_is_integer(json) && value >= least && value <= most;
+  at->all->failed |= !fits;
+  return fits ? value : least;
+}
+
+#define CARRY_WHOLE(at, key, value, least, most)                          \
+  ((at)->all->reads ? (void)((value) = read_whole(at, key, least, most)) \
                     : (void)put(at, key, json_integer(value)))
 
 static void carry_count(node *at, const char *key, void *item) {
-  CARRY_WHOLE(at, key, *(int64_t *)item);
+  CARRY_WHOLE(at, key, *(int64_t *)item, 0, MOST_COUNT);
 }
 
 static void carry_term_state(node *at, const char *key, void *item) {
-  CARRY_WHOLE(at, key, *(pb_term_state *)item);
+  CARRY_WHOLE(at, key, *(pb_term_state *)item, 0, PB_TERM_SEPARATED);
 }
 
 static void carry_items(node *at, const char *key, void *items, int64_t count, size_t size,
@@ -99,10 +117,12 @@ static void carry_array(node *at, const char *key, void *items, int64_t count, s
 #define STRUCT(type)                                          \
   type *self = item; /* NOLINT(bugprone-macro-parentheses) */ \
   node fields = open_node(at, key, json_object)
-#define WHOLE(field) CARRY_WHOLE(&fields, #field, self->field)
+#define WITHIN(field, least, most) CARRY_WHOLE(&fields, #field, self->field, least, most)
+#define WHOLE(field) WITHIN(field, 0, sizeof self->field < sizeof(int64_t) ? INT32_MAX : MOST_COUNT)
 #define FIELD(field, carry) carry(&fields, #field, (void *)&self->field)
 #define REAL(field) FIELD(field, carry_real)
 #define TEXT(field) FIELD(field, carry_text)
+#define NAME(field) FIELD(field, carry_name)
 #define ITEMS(field, carry)                                                                   \
   carry_items(&fields, #field, (void *)self->field, sizeof self->field / sizeof *self->field, \
               sizeof *self->field, carry)
@@ -113,7 +133,7 @@ static void carry_array(node *at, const char *key, void *items, int64_t count, s
 
 static void carry_missing(node *at, const char *key, void *item) {
   STRUCT(pb_missing_count);
-  TEXT(column), WHOLE(rows), ITEMS(by_arm, carry_count), WHOLE(has_indicator);
+  NAME(column), WHOLE(rows), ITEMS(by_arm, carry_count), WHOLE(has_indicator);
 }
 
 static void carry_attrition(node *at, const char *key, void *item) {
@@ -123,8 +143,9 @@ static void carry_attrition(node *at, const char *key, void *item) {
 
 static void carry_covariate(node *at, const char *key, void *item) {
   STRUCT(pb_covariate);
-  TEXT(name), TEXT(factor), TEXT(level), WHOLE(level_count), WHOLE(gaps);
-  WHOLE(is_derived), WHOLE(place), WHOLE(index);
+  NAME(name), TEXT(factor), TEXT(level), WHOLE(level_count);
+  WITHIN(gaps, PB_NO_COVARIATE, at->all->result->covariate_count - 1);
+  WHOLE(is_derived), WITHIN(place, 0, PB_IN_NO_COLUMN), WITHIN(index, -1, MOST_COUNT);
 }
 
 // ---- Diagnoses ----
@@ -152,7 +173,7 @@ static void carry_bar(node *at, const char *key, void *item) {
 
 static void carry_histogram(node *at, const char *key, void *item) {
   STRUCT(pb_histogram);
-  WHOLE(count), ITEMS(bars, carry_bar);
+  WITHIN(count, 0, PB_BARS), ITEMS(bars, carry_bar);
 }
 
 static void carry_calibration_group(node *at, const char *key, void *item) {
@@ -164,7 +185,8 @@ static void carry_comparison(node *at, const char *key, void *item) {
   STRUCT(pb_comparison);
   ARRAY(balance, at->all->result->covariate_count, carry_balance);
   REAL(prevalence), ITEMS(histograms, carry_histogram);
-  WHOLE(calibration.count), ITEMS(calibration.groups, carry_calibration_group);
+  WITHIN(calibration.count, 0, PB_CALIBRATION_GROUPS);
+ITEMS(calibration.groups, carry_calibration_group);
   REAL(calibration.error), REAL(equipoise), WHOLE(understates_equipoise), REAL(auc);
   ITEMS(mmd, carry_real), ITEMS(mmd_by_chance, carry_real);
 }
@@ -176,7 +198,8 @@ static void carry_weight_spread(node *at, const char *key, void *item) {
 
 static void carry_verdict(node *at, const char *key, void *item) {
   STRUCT(pb_verdict);
-  WHOLE(balance), WHOLE(overlap), WHOLE(unbalanced), WHOLE(worst);
+  WITHIN(balance, 0, PB_FAILED), WITHIN(overlap, 0, PB_FAILED), WHOLE(unbalanced);
+WITHIN(worst, PB_NO_COVARIATE, at->all->result->covariate_count - 1);
   REAL(smd), REAL(equipoise), WHOLE(understates_equipoise);
 }
 
@@ -206,8 +229,9 @@ static void carry_penalty(node *at, const char *key, void *item) {
 
 static void carry_model(node *at, const char *key, void *item) {
   STRUCT(pb_model_report);
-  WHOLE(role), WHOLE(arm), TEXT(response), WHOLE(family), WHOLE(separated_rows);
-  WHOLE(term_count), ARRAY(terms, self->term_count, carry_text);
+  WITHIN(role, 0, PB_ROLE_PARTIALLING), WITHIN(arm, PB_EVERY_ARM, at->all->result->arm_count - 1);
+NAME(response), WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WHOLE(separated_rows);
+  WHOLE(term_count), ARRAY(terms, self->term_count, carry_name);
   ARRAY(coefficients, self->term_count, carry_real);
   ARRAY(states, self->term_count, carry_term_state);
   if (self->penalty.columns || json_object_get(fields.json, "penalty"))
@@ -216,7 +240,7 @@ static void carry_model(node *at, const char *key, void *item) {
 
 static void carry_first_stage(node *at, const char *key, void *item) {
   STRUCT(pb_first_stage);
-  WHOLE(estimator), REAL(estimate), REAL(se), REAL(f);
+  WITHIN(estimator, 0, PB_ESTIMATORS - 1), REAL(estimate), REAL(se), REAL(f);
 }
 
 static void carry_range(node *at, const char *key, void *item) {
@@ -236,17 +260,19 @@ static void carry_point(node *at, const char *key, void *item) {
 
 static void carry_outcome(node *at, const char *key, void *item) {
   STRUCT(pb_outcome_report);
-  TEXT(outcome.name), WHOLE(outcome.family), TEXT(outcome.event), WHOLE(outcome.row_group);
+  TEXT(outcome.name), WITHIN(outcome.family, PB_GAUSSIAN, PB_COUNTS), TEXT(outcome.event);
+WHOLE(outcome.row_group);
   WHOLE(outcome.is_censored), TEXT(subgroup), WHOLE(has_scores), WHOLE(clusters);
   ITEMS(arms, carry_arm), WHOLE(model_count), ARRAY(models, self->model_count, carry_model);
-  WHOLE(first_stage_count), ITEMS(first_stages, carry_first_stage);
-  REAL(spread), WHOLE(first_effect), WHOLE(effect_count), WHOLE(diagnosis);
+  WITHIN(first_stage_count, 0, 2), ITEMS(first_stages, carry_first_stage);
+  REAL(spread), WHOLE(first_effect), WHOLE(effect_count);
+WITHIN(diagnosis, 0, at->all->result->diagnosis_count - 1);
   if (self->outcome.is_control || json_object_get(fields.json, "outcome.is_control"))
     WHOLE(outcome.is_control);
   if (self->appraisal.sensitivity || json_object_get(fields.json, "appraisal.sensitivity"))
     ARRAY(appraisal.sensitivity, at->all->result->arm_count, carry_sensitivity);
   if (!self->curves && !json_object_get(fields.json, "curves")) return;
-  TEXT(time), TEXT(competing);
+  NAME(time), TEXT(competing);
   ARRAY(curves, at->all->result->arm_count * at->all->result->curve_length, carry_point);
 }
 
@@ -254,7 +280,7 @@ static void carry_outcome(node *at, const char *key, void *item) {
 
 static void carry_effect(node *at, const char *key, void *item) {
   STRUCT(pb_effect);
-  TEXT(outcome), TEXT(estimator), TEXT(estimand), TEXT(treated), TEXT(control), TEXT(scale);
+  NAME(outcome), NAME(estimator), NAME(estimand), TEXT(treated), TEXT(control), NAME(scale);
   REAL(estimate), REAL(mean_treated), REAL(mean_control), REAL(se_sandwich);
   WHOLE(rows_used), TEXT(subgroup), TEXT(versus);
 }
@@ -266,8 +292,8 @@ static void carry_side(node *at, const char *key, void *item) {
 
 static void carry_evidence(node *at, const char *key, void *item) {
   STRUCT(pb_evidence);
-  WHOLE(scale), REAL(acceleration), WHOLE(clusters), WHOLE(family);
-  WHOLE(side_count), ITEMS(sides, carry_side);
+  WITHIN(scale, 0, PB_SCALES - 1), REAL(acceleration), WHOLE(clusters);
+WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WITHIN(side_count, 1, 4), ITEMS(sides, carry_side);
   if (self->bias != 0 || json_object_get(fields.json, "bias")) REAL(bias);
 }
 
@@ -280,20 +306,22 @@ static void carry_dossier(node *at, const char *key, void *item) {
 
 static void carry_result(node fields) {
   pb_result *self = fields.all->result;
-  TEXT(data), TEXT(data_path), TEXT(input_hash), WHOLE(arm_count), ITEMS(arm_levels, carry_text);
+  NAME(data), TEXT(data_path), NAME(input_hash), WITHIN(arm_count, 1, PB_MOST_ARMS);
+ITEMS(arm_levels, carry_text);
   WHOLE(rows_read), WHOLE(rows_used), FIELD(attrition, carry_attrition), WHOLE(has_dot);
   WHOLE(missing_count), ARRAY(missing, self->missing_count, carry_missing);
   WHOLE(covariate_count), ARRAY(covariates, self->covariate_count, carry_covariate);
   WHOLE(diagnosis_count), ARRAY(diagnoses, self->diagnosis_count, carry_diagnosis);
   WHOLE(frequency_count);
   if (self->curve_length > 0 || json_object_get(fields.json, "curve_length"))
-    WHOLE(curve_length), WHOLE(curve_value_count);
+    WITHIN(curve_length, 0, PB_MOST_CURVE_TIMES), WHOLE(curve_value_count);
   WHOLE(outcome_count), ARRAY(outcomes, self->outcome_count, carry_outcome);
   if (self->wholes || json_object_get(fields.json, "wholes"))
     ARRAY(wholes, self->diagnosis_count, carry_outcome);
   WHOLE(effect_count), WHOLE(difference_count);
   ARRAY(dossiers, self->effect_count + self->difference_count, carry_dossier);
-  TEXT(device), TEXT(device_name), WHOLE(threads), WHOLE(memory), WHOLE(streamed);
+  NAME(device), NAME(device_name), WHOLE(threads), WITHIN(memory, 0, INT64_MAX);
+WHOLE(streamed);
   WHOLE(ranks), WHOLE(splits_rows), WHOLE(resumed);
   REAL(read_seconds), REAL(fit_seconds), REAL(bootstrap_seconds);
 }

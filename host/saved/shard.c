@@ -5,6 +5,7 @@
 #include "host/options/spec.h"
 #include "host/saved/archive.h"
 #include "kernels/base/status.h"
+#include "host/saved/soundness.h"
 
 enum { GAPS_NAMED = 20 };
 #define ADVICE "only the shards of one analysis can be merged"
@@ -25,9 +26,10 @@ static pb_status begin(pb_gathering *self, const char *path, const pb_parcel *pa
                        pb_error *error) {
   pb_result *result = self->result;
   pb_arena *arena = &result->arena;
-  if (!pb_restore(json_object_get(parcel->header, "result"), result) && !arena->failed)
-    return pb_fail_damaged(PB_SHARD, path, error);
+  const bool is_restored = pb_restore(json_object_get(parcel->header, "result"), result);
   result->options = pb_options_copy(self->options, arena);
+  if (arena->failed) return PB_OUT_OF_MEMORY(error);
+  if (!is_restored || !pb_is_sound(result)) return pb_fail_damaged(PB_SHARD, path, error);
   result->options.shard = result->options.shard_count = 0;
   result->options.given[pb_catalogue_find("shard")] = false;
   result->ledger = pb_ledger_new(
@@ -73,7 +75,9 @@ static pb_status add_shard(pb_gathering *self, const char *path, const pb_parcel
     PB_TRY(check_shard(self, path, parcel, own, error));
     const json_t *archive = json_object_get(parcel->header, "result");
     result->bootstrap_seconds += json_number_value(json_object_get(archive, "bootstrap_seconds"));
-    result->resumed += json_integer_value(json_object_get(archive, "resumed"));
+    const int64_t resumed = json_integer_value(json_object_get(archive, "resumed"));
+    if (resumed < 0 || resumed > own->replicates) return pb_fail_damaged(PB_SHARD, path, error);
+    result->resumed += resumed;
   } else {
     self->options = *options;
     *options = NULL;

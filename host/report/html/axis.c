@@ -7,8 +7,12 @@ enum { WIDTH = 360, HEIGHT = 262, LEFT = 54, RIGHT = 350, TOP = 26, BOTTOM = 220
 
 // ---- Axes ----
 
+// An axis ends here at the latest, so that its length and its steps are finite and not zero.
+static const double FARTHEST = 1e120;
+
 void pb_axis_include(pb_axis *axis, double value) {
   if (!isfinite(value) || (axis->is_log && value <= 0)) return;
+  value = fmax(axis->is_log ? 1 / FARTHEST : -FARTHEST, fmin(value, FARTHEST));
   axis->low = fmin(axis->low, value);
   axis->high = fmax(axis->high, value);
 }
@@ -22,7 +26,7 @@ static double round_step(const pb_axis *axis) {
 }
 
 void pb_axis_round(pb_axis *axis) {
-  if (!(axis->high - axis->low > 1e-12 * fabs(axis->high)))
+  if (!(axis->high - axis->low > fmax(1e-12 * fabs(axis->high), 1 / FARTHEST)))
     axis->high = axis->low + fmax(1, fabs(axis->low));
   if (axis->is_log) {
     const double margin = pow(axis->high / axis->low, 0.05);
