@@ -7,6 +7,7 @@
 #include "host/options/plain_locale.h"
 #include "host/table/hdf5/writer.h"
 #include "kernels/base/status.h"
+#include "host/system/buffer.h"
 
 enum { ROW, OUTCOME, SUBGROUP, ARM, SCORE, WEIGHT, FOLD, STATUS, COLUMNS };
 enum { USED, TRIMMED, CENSORED, EXCLUDED, STATUSES };
@@ -105,14 +106,11 @@ static void print_lines(const saver *self, const lines *block, FILE *out) {
 
 // NULL when out of memory.
 static char *format_lines(const saver *self, const lines *block, size_t *size) {
-  char *text = NULL;
-  FILE *out = open_memstream(&text, size);
-  if (!out) return NULL;
-  PB_IN_PLAIN_LOCALE(print_lines(self, block, out));
-  const bool failed = ferror(out);
-  if (fclose(out) == 0 && !failed) return text;
-  free(text);
-  return NULL;
+  pb_buffer buffer;
+  if (pb_buffer_open(&buffer)) PB_IN_PLAIN_LOCALE(print_lines(self, block, buffer.out));
+  char *text = pb_buffer_close(&buffer, true);
+  *size = buffer.size;
+  return text;
 }
 
 static pb_status fail_to_write(const saver *self) {

@@ -91,12 +91,16 @@ pb_status pb_spec_apply(pb_options *options, json_t *spec, const char *name, pb_
 
 pb_status pb_spec_load(pb_options *options, const char *path, pb_error *error) {
   FILE *file = fopen(path, "re");
+  if (!file && errno == ENOMEM) return PB_OUT_OF_MEMORY(error);
   if (!file) return PB_FAIL(error, PB_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
   const int mark = fscanf(file, "\xEF\xBB\xBF");  // as Windows editors start a file
   (void)mark;
   json_error_t fault;
+  errno = 0;
   json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, &fault);
+  const bool lacks_memory = !root && errno == ENOMEM;
   (void)fclose(file);
+  if (lacks_memory) return PB_OUT_OF_MEMORY(error);
   if (!root) {
     return PB_FAIL(error, PB_BAD_INPUT, "%s, line %d: %s; a spec is JSON in UTF-8", path,
                    fault.line, fault.text);

@@ -85,7 +85,7 @@ static bool write_shard(hid_t file, pb_bytes shard) {
 
 static bool write_file(const char *path, const pb_result *result, const char *json,
                        pb_bytes shard) {
-  const hid_t access = pb_hdf5_file_access();
+  const hid_t access = pb_hdf5_write_access();
   const hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
   H5Pclose(access);
   const int format = PB_RESULT_FORMAT;
@@ -95,11 +95,10 @@ static bool write_file(const char *path, const pb_result *result, const char *js
                                    matrix_space(result->bootstrap.replicates, result->effect_count),
                                    result->replicates) &&
                        write_weights(file, result) && write_shard(file, shard);
-  return H5Fclose(file) >= 0 && written;
+  return pb_hdf5_finish(file) && written;
 }
 
-// HDF5 cannot close a file that it could not extend, and then crashes when the process exits.
-// So the disk is asked for the room first. Returns an errno value.
+// The disk is asked for the room before any of it is written. Returns an errno value.
 static int check_room(const char *path, const pb_result *result, size_t other_bytes) {
   enum { METADATA_BYTES = 1 << 14 };
   const double cells = (double)result->bootstrap.replicates * (double)result->effect_count +

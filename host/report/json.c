@@ -5,6 +5,7 @@
 #include "host/report/mask/mask.h"
 #include "host/report/notes.h"
 #include "kernels/base/status.h"
+#include "host/system/buffer.h"
 
 static json_t *estimates(const pb_effect *effects, int64_t count) {
   json_t *list = json_array();
@@ -241,7 +242,10 @@ pb_status pb_result_json(const pb_result *result, char **json, pb_error *error) 
   const pb_result *shown = pb_shown_result(result, false, &arena);
   json_t *root = shown ? document(shown, &arena) : NULL;
   // Escapes keep a name's control characters away from a terminal.
-  *json = root && !arena.failed ? json_dumps(root, JSON_INDENT(2) | JSON_ENSURE_ASCII) : NULL;
+  pb_buffer buffer;
+  const bool is_whole = pb_buffer_open(&buffer) && !arena.failed &&
+                        json_dumpf(root, buffer.out, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0;
+  *json = pb_buffer_close(&buffer, is_whole);
   json_decref(root);
   *json = pb_insert_balance(*json, shown);
   pb_arena_free(&arena);

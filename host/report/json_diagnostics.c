@@ -1,6 +1,7 @@
 // The diagnostics in the JSON result.
 #include "host/diagnostics/verdict.h"
 #include "host/report/json_values.h"
+#include "host/system/buffer.h"
 
 static json_t *passed(pb_check check) {
   return check == PB_UNCHECKED ? json_null() : json_boolean(check == PB_PASSED);
@@ -52,9 +53,8 @@ static bool write_balance(FILE *out, const pb_result *result, int64_t index, con
       const double smd = diagnosis->comparisons[arm - 1].balance[j].smd[weighting];
       if (!lists_every_term(result, index) && !(fabs(smd) > result->options.max_smd)) continue;
       json_t *row = term(result, diagnosis, arm, j);
-      char *text = json_dumps(row, JSON_ENSURE_ASCII);
-      const bool is_written = text && fprintf(out, "%s\n    %s", *lead, text) > 0;
-      free(text);
+      fprintf(out, "%s\n    ", *lead);
+      const bool is_written = json_dumpf(row, out, JSON_ENSURE_ASCII) == 0;
       json_decref(row);
       if (!is_written) return false;
       *lead = ",";
@@ -65,24 +65,19 @@ static bool write_balance(FILE *out, const pb_result *result, int64_t index, con
 
 char *pb_insert_balance(char *document, const pb_result *result) {
   static const char opening[] = "\n  \"balance\": [";
-  char *whole = NULL;
-  size_t size = 0;
-  FILE *out = document ? open_memstream(&whole, &size) : NULL;
-  if (out) {
+  pb_buffer buffer;
+  bool is_written = pb_buffer_open(&buffer) && document;
+  if (is_written) {
     const char *rest = strstr(document, opening) + strlen(opening);
     const char *lead = "";
-    bool is_written = fwrite(document, rest - document, 1, out) == 1;
+    fwrite(document, rest - document, 1, buffer.out);
     for (int64_t i = 0; is_written && i < result->diagnosis_count; i++)
-      is_written = write_balance(out, result, i, &lead);
-    is_written =
-        is_written && fprintf(out, "%s", *lead ? "\n  " : "") >= 0 && fputs(rest, out) >= 0;
-    if (fclose(out) != 0 || !is_written) {
-      free(whole);
-      whole = NULL;
-    }
+      is_written = write_balance(buffer.out, result, i, &lead);
+    fputs(*lead ? "\n  " : "", buffer.out);
+    fputs(rest, buffer.out);
   }
   free(document);
-  return whole;
+  return pb_buffer_close(&buffer, is_written);
 }
 
 // ---- Overlap ----

@@ -9,23 +9,20 @@
 #include "host/report/mask/mask.h"
 #include "host/system/characters.h"
 #include "kernels/base/status.h"
+#include "host/system/buffer.h"
 
 enum { WIDEST_NUMBER = 10, MOST_DECIMALS = 7, WIDEST_LABEL = 20 };
 
 pb_status pb_render(const pb_result *result, bool always_masks, void write(const pb_page *),
                     char **text, pb_error *error) {
-  size_t size = 0;
+  pb_buffer buffer;
   pb_arena arena = {0};
-  *text = NULL;
-  const pb_page page = {open_memstream(text, &size), &arena,
+  const pb_page page = {pb_buffer_open(&buffer), &arena,
                         pb_without_controls(pb_shown_result(result, always_masks, &arena), &arena)};
   if (page.out && page.result) PB_IN_PLAIN_LOCALE(write(&page));
-  const bool written = page.out && !arena.failed && !ferror(page.out);
+  *text = pb_buffer_close(&buffer, !arena.failed);
   pb_arena_free(&arena);
-  if (page.out && fclose(page.out) == 0 && written && *text) return PB_OK;
-  free(*text);
-  *text = NULL;
-  return PB_OUT_OF_MEMORY(error);
+  return *text ? PB_OK : PB_OUT_OF_MEMORY(error);
 }
 
 const char *pb_join_clauses(const pb_page *page, const char *const *clauses, size_t count,

@@ -1,5 +1,6 @@
 #include "host/saved/parcel.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -7,6 +8,7 @@
 #include "host/cohort/resampling.h"
 #include "host/options/spec.h"
 #include "kernels/base/status.h"
+#include "host/system/buffer.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the tables are stored as they lie");
 
@@ -18,8 +20,10 @@ json_t *pb_parcel_header(const pb_options *options, const char *data, const char
   json_t *header = json_pack("{s:s, s:i, s:s, s:o, s:s?}", "version", pb_version(), "weight_stream",
                              PB_WEIGHT_STREAM_VERSION, "input", input_hash, "spec",
                              pb_spec_of(options, data), "shard", shard.text);
+  const bool failed = arena.failed;
   pb_arena_free(&arena);
-  return header;
+  if (failed) json_decref(header);
+  return failed ? NULL : header;
 }
 
 // ---- Packing ----
@@ -31,8 +35,8 @@ static XXH128_canonical_t seal_of(const char *bytes, size_t size) {
 }
 
 static bool write_parcel(FILE *out, const char *kind, const pb_parcel *parcel) {
-  json_t *header = json_copy(parcel->header);
-  int failed = 0;
+  json_t *header = json_object();
+  int failed = json_object_update(header, parcel->header);
   for (int k = 0; k < PB_PARCEL_TABLES; k++) {
     const pb_lines *table = &parcel->tables[k];
     const json_int_t count = pb_ledger_count(table, (pb_span){0, table->count});
@@ -52,15 +56,14 @@ static bool write_parcel(FILE *out, const char *kind, const pb_parcel *parcel) {
 }
 
 pb_bytes pb_parcel_pack(const char *kind, const pb_parcel *parcel) {
-  pb_bytes bytes = {0};
-  FILE *out = open_memstream(&bytes.data, &bytes.size);
-  if (!out) return bytes;
-  bool written = write_parcel(out, kind, parcel);
-  const XXH128_canonical_t seal = seal_of(bytes.data, bytes.size);
-  written = written && fwrite(&seal, sizeof seal, 1, out) == 1 && !ferror(out);
-  if (fclose(out) == 0 && written) return bytes;
-  free(bytes.data);
-  return (pb_bytes){0};
+  pb_buffer buffer;
+  const bool written = pb_buffer_open(&buffer) && write_parcel(buffer.out, kind, parcel);
+  if (written) {
+    const XXH128_canonical_t seal = seal_of(buffer.data, buffer.size);
+    fwrite(&seal, sizeof seal, 1, buffer.out);
+  }
+  char *data = pb_buffer_close(&buffer, written);
+  return (pb_bytes){data, data ? buffer.size : 0};
 }
 
 // ---- Unpacking ----
@@ -89,7 +92,7 @@ static bool take_tables(pb_bytes rest, pb_arena *arena, pb_parcel *parcel) {
   for (int k = 0; k < PB_PARCEL_TABLES; k++) {
     json_int_t count = 0;
     json_int_t width = 0;
-    if (json_unpack(parcel->header, "{s:[I, I]}", table_names[k], &count, &width) != 0)
+    if (json_unpack(json_object_get(parcel->header, table_names[k]), "[I, I]", &count, &width) != 0)
       return false;
     if (count == 0) continue;
     if (count < 0 || width < 1 || (size_t)count > rest.size / sizeof(double) / width) return false;
@@ -123,7 +126,9 @@ pb_status pb_parcel_unpack(const char *kind, const char *path, pb_bytes bytes, p
   const long format =
       lead.size ? strtol(lead.data + strlen("paribus ") + strlen(kind), NULL, 10) : 0;
   const pb_bytes header = take_line(&rest);
+  errno = 0;
   if (is_whole) parcel->header = json_loadb(header.data, header.size, 0, NULL);
+  if (!parcel->header && errno == ENOMEM) return PB_OUT_OF_MEMORY(error);
   const json_t *stream = json_object_get(parcel->header, "weight_stream");
   if (format > PB_PARCEL_FORMAT || json_integer_value(stream) > PB_WEIGHT_STREAM_VERSION)
     return PB_FAIL(error, PB_BAD_INPUT, "the %s %s is from a later Paribus; use that", kind, path);

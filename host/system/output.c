@@ -13,10 +13,14 @@
 
 enum { MAX_LINKS = 40, MAX_NAME_TRIES = 100 };
 
+pb_status pb_status_of_errno(void) {
+  const bool is_lack = errno == ENOSPC || errno == EDQUOT || errno == ENOMEM || errno == EFBIG ||
+                       errno == EMFILE || errno == ENFILE || errno == EIO;
+  return is_lack ? PB_NO_RESOURCE : PB_BAD_INPUT;
+}
+
 static pb_status fail_to_write(const char *path, pb_error *error) {
-  const bool full = errno == ENOSPC || errno == EDQUOT || errno == ENOMEM || errno == EFBIG;
-  return PB_FAIL(error, full ? PB_NO_RESOURCE : PB_BAD_INPUT, "cannot write %s: %s", path,
-                 strerror(errno));
+  return PB_FAIL(error, pb_status_of_errno(), "cannot write %s: %s", path, strerror(errno));
 }
 
 static bool same_file(const struct stat *a, const struct stat *b) {

@@ -26,4 +26,7 @@ pb_status pb_output_write(const char *path, const char *input, const void *bytes
 // Finds whether `path`, unless that is NULL, could not be written.
 pb_status pb_output_check(const char *path, const char *input, pb_error *error);
 
+// After a call on a file has failed: whether the machine or the user's request is at fault.
+pb_status pb_status_of_errno(void);
+
 #endif

@@ -5,6 +5,7 @@
 
 #include "host/table/sparse/census.h"
 #include "host/table/sweep.h"
+#include "host/system/buffer.h"
 
 // Text with more levels than this may be names or ids.
 enum { MOST_SHOWN_LEVELS = 12, WIDEST_NAME = 40 };
@@ -134,18 +135,12 @@ static pb_status inspect(pb_table *table, char **text, pb_error *error) {
     const char *second = failed > 1 && failures[1] ? failures[1] : "";
     return PB_FAIL(error, PB_BAD_INPUT, "%s%s%s", failures[0], *second ? "\n" : "", second);
   }
-  size_t size = 0;
-  FILE *out = open_memstream(text, &size);
-  if (!out) return PB_OUT_OF_MEMORY(error);
-  print_table(out, table, summaries, non_zeros, failures);
-  const bool written = !ferror(out);
-  if (fclose(out) == 0 && written && *text) {
-    pb_text_make_printable(*text);
-    return PB_OK;
-  }
-  free(*text);
-  *text = NULL;
-  return PB_OUT_OF_MEMORY(error);
+  pb_buffer buffer;
+  if (pb_buffer_open(&buffer)) print_table(buffer.out, table, summaries, non_zeros, failures);
+  *text = pb_buffer_close(&buffer, !table->arena.failed);
+  if (!*text) return PB_OUT_OF_MEMORY(error);
+  pb_text_make_printable(*text);
+  return PB_OK;
 }
 
 pb_status pb_inspect_arrow(struct ArrowArrayStream *stream, const char *name,

@@ -80,8 +80,10 @@ static char *as_utf8(const char *text, size_t size, const char *encoding) {
   char *name = !encoding && pb_text_is_utf8(text)
                    ? strdup(text)
                    : pb_recode(encoding ? encoding : "UTF-8", text, &size);
-  char *composed = name ? pb_text_composed(name, strlen(name)) : NULL;
-  if (!composed) return name;
+  if (!name) return NULL;
+  errno = 0;
+  char *composed = pb_text_composed(name, strlen(name));
+  if (!composed && errno != ENOMEM) return name;
   free(name);
   return composed;
 }

@@ -1,4 +1,5 @@
 #include "host/table/csv/stream.h"
+#include "host/system/output.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -29,12 +30,13 @@ pb_status pb_stream_open(const pb_table *table, pb_stream **stream, pb_error *er
   made->table = table;
   made->file = gzopen(table->storage, "rbe");
   if (!made->file)
-    return PB_FAIL(error, PB_BAD_INPUT, "cannot open %s: %s", table->path, strerror(errno));
+    return PB_FAIL(error, pb_status_of_errno(), "cannot open %s: %s", table->path, strerror(errno));
   gzbuffer(made->file, RAW_BYTES);
   gzdirect(made->file);  // only once it has looked will zlib seek in a plain file
   const char *encoding = table->options->encoding;
   iconv_t converter = encoding ? iconv_open("UTF-8", encoding) : NULL;
   if ((intptr_t)converter == -1) {
+    if (errno == ENOMEM) return PB_OUT_OF_MEMORY(error);
     return PB_FAIL(error, PB_BAD_INPUT, "--encoding %s is not known; `iconv -l` lists the names",
                    encoding);
   }

@@ -1,9 +1,13 @@
 #include "host/table/hdf5/library.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "host/table/levels.h"
 #include "host/table/text.h"
@@ -33,6 +37,30 @@ hid_t pb_hdf5_file_access(void) {
   H5Pset_file_locking(access, false, true);
 #endif
   return access;
+}
+
+// HDF5 keeps the handle of a dataset or file that it could not write while closing it, and then
+// crashes when the process exits. So a dataset keeps nothing back, and a file is flushed, which
+// makes it whole, and then closed into memory.
+hid_t pb_hdf5_write_access(void) {
+  const hid_t access = pb_hdf5_file_access();
+  H5Pset_sieve_buf_size(access, 0);
+  return access;
+}
+
+bool pb_hdf5_finish(hid_t file) {
+  int *descriptor = NULL;
+  if (H5Fget_vfd_handle(file, H5P_DEFAULT, (void **)&descriptor) < 0) return false;
+  bool is_whole = H5Fflush(file, H5F_SCOPE_LOCAL) >= 0;
+  is_whole = is_whole && close(dup(*descriptor)) == 0;  // where NFS reports a failure
+  const int cause = errno;
+  const int sink = memfd_create("closing", MFD_CLOEXEC);
+  dup3(sink, *descriptor, O_CLOEXEC);
+  close(sink);
+  if (!is_whole) H5Fflush(file, H5F_SCOPE_LOCAL);  // which mends what a failed flush leaves
+  H5Fclose(file);
+  errno = cause;
+  return is_whole;
 }
 
 // Closes a property list without forgetting why the call before it failed.

@@ -44,6 +44,12 @@ pb_hdf5_cause pb_hdf5_last_cause(void);
 
 // File access through a plain descriptor and without locks, which some mounts lack.
 hid_t pb_hdf5_file_access(void);
+
+// A file to be written takes the first's list, and ends with the second, which tells whether all of
+// it was written.
+hid_t pb_hdf5_write_access(void);
+bool pb_hdf5_finish(hid_t file);
+
 hid_t pb_hdf5_open_file(const char *path);
 
 // Opens an object. Unless `allow_links`, a link to another file fails and sets `*refused`.

@@ -157,7 +157,7 @@ static bool add_slot(hid_t file, hid_t creation, int64_t rows, int64_t index, pb
 }
 
 static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t count) {
-  const hid_t access = pb_hdf5_file_access();
+  const hid_t access = pb_hdf5_write_access();
   const hid_t ordered = H5Pcreate(H5P_FILE_CREATE);
   const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
   // Version 1.8 of the format lets an attribute hold any number of levels.
@@ -180,7 +180,7 @@ static bool lay_out(const char *path, int64_t rows, pb_slot *slots, int64_t coun
   pb_hdf5_release(creation);
   pb_hdf5_release(ordered);
   pb_hdf5_release(access);
-  return H5Fclose(file) >= 0 && done;
+  return pb_hdf5_finish(file) && done;
 }
 
 pb_status pb_writer_open(pb_writer *writer, const char *path, const char *input, int64_t rows,
@@ -266,11 +266,11 @@ pb_status pb_writer_get(const pb_writer *writer, const pb_slot *slot, int64_t fi
 }
 
 static bool note(const char *path, const char *name, double value) {
-  const hid_t access = pb_hdf5_file_access();
+  const hid_t access = pb_hdf5_write_access();
   const hid_t file = H5Fopen(path, H5F_ACC_RDWR, access);
   pb_hdf5_release(access);
   const bool done = pb_hdf5_set_attribute(file, name, H5T_NATIVE_DOUBLE, -1, &value);
-  return H5Fclose(file) >= 0 && done;
+  return pb_hdf5_finish(file) && done;
 }
 
 pb_status pb_writer_note(const pb_writer *writer, const char *name, double value, pb_error *error) {
