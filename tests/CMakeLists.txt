@@ -35,7 +35,7 @@ function(paribus_test name)
   endforeach()
 endfunction()
 
-foreach(folder support table design inference cli reference emulator engine install python)
+foreach(folder support table design inference cli reference emulator engine fuzz install python)
   add_subdirectory(${folder})
 endforeach()
 # The emulated kernels are C++, and no test code.

@@ -2,7 +2,8 @@
 #ifndef PB_BASE_CLONES_H
 #define PB_BASE_CLONES_H
 
-#ifdef __x86_64__
+// Clang 14, which builds the fuzzer, cannot link cloned static functions that share a name.
+#if defined(__x86_64__) && !(defined(__clang__) && __clang_major__ < 15)
 #define PB_CLONED __attribute__((target_clones("avx512f", "fma", "default")))
 #else
 #define PB_CLONED

@@ -1,0 +1,28 @@
+add_library(workshop STATIC workshop.c)
+target_link_libraries(workshop PUBLIC deps::jansson deps::xxhash)
+add_library(fuzz_targets STATIC parcels.c parsers.c)
+target_link_libraries(fuzz_targets PUBLIC workshop pb_effect)
+
+add_executable(test-corpus replay.c)
+target_link_libraries(test-corpus PRIVATE fuzz_targets)
+add_test(NAME corpus COMMAND test-corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus)
+
+# scripts/fuzz builds this, with clang.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.c)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+if(PARIBUS_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+  foreach(part characters options table design saved effect inference diagnostics report)
+    target_compile_options(pb_${part} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
+
+add_executable(test-faults faults.c injector.c)
+target_link_libraries(test-faults PRIVATE workshop program ${CMAKE_DL_LIBS})
+# The leak checker knows the loader by its calls, so the stand-ins must end in jumps.
+set_source_files_properties(injector.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2")
+set_target_properties(test-faults PROPERTIES ENABLE_EXPORTS ON)
+if(TARGET deps::xgboost)
+  target_compile_definitions(test-faults PRIVATE PB_WITH_XGBOOST)
+endif()
+add_test(NAME faults COMMAND test-faults 1/97)
