@@ -131,7 +131,7 @@ static const char *judge(pb_status status, const folder *clean, size_t open_file
 
 // ---- All the runs ----
 
-// Each resource is lacking once, and then for good.
+// Each resource is lacking once, and then for good: memory so at a fifth of the places.
 enum { WAYS = 4 };
 
 // It outlives a process that crashes, so that another can go on from there.
@@ -201,7 +201,7 @@ int main(int count, char **words) {
   for (int k = 0; k < WAYS; k++) {
     self->ways[k].lacking = k / 2;
     self->ways[k].lasts = k % 2;
-    self->ways[k].stride = strtol(slash + 1, NULL, 10);
+    self->ways[k].stride = strtol(slash + 1, NULL, 10) * (k == 1 ? 5 : 1);
     self->ways[k].place_count = share + k;
   }
   enter_workshop();

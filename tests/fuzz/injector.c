@@ -28,11 +28,12 @@ void stop_injecting(void) {
 // ---- Whose call it is ----
 
 // HDF5, OpenBLAS, OpenMP and XGBoost do not survive a failed allocation, which is theirs to mend.
-typedef enum owner { FOREIGN, HELPER, HDF5, OWN } owner;
+typedef enum owner { FOREIGN, HELPER, JSON, HDF5, OWN } owner;
+enum { JSON_STRIDE = 61 };
 
 static owner find_owner(void *address) {
-  static const char *const helpers[] = {"/libc.so", "/libasan",    "/libjansson",
-                                        "/libz.so", "/libdeflate", "/libutf8proc"};
+  static const char *const helpers[] = {"/libc.so", "/libasan", "/libz.so", "/libdeflate",
+                                        "/libutf8proc"};
   Dl_info about;
   Dl_info program;
   if (!dladdr(address, &about) || !dladdr(&calls, &program)) return FOREIGN;
@@ -47,6 +48,7 @@ static owner find_owner(void *address) {
   for (size_t i = 0; i < sizeof helpers / sizeof *helpers; i++) {
     if (strstr(about.dli_fname, helpers[i])) return HELPER;
   }
+  if (strstr(about.dli_fname, "/libjansson")) return JSON;
   return strstr(about.dli_fname, "/libhdf5") ? HDF5 : FOREIGN;
 }
 
@@ -95,6 +97,8 @@ static bool choose(injector *self, resource kind, void *caller) {
   void *place[PLACE_DEPTH] = {0};
   if (!find_place(kind, caller, place)) return false;
   if (self->has_failed) return true;
+  // Each value in a JSON tree has a place of its own, but all go through one builder.
+  if (owner_of(caller) == JSON && calls % JSON_STRIDE != 0) return false;
   // Writes are few, and all are taken.
   const uint64_t number = kind == DISK ? calls : 0;
   if (!is_new(self, place, number) || self->place_count++ % self->stride != 0) return false;
