@@ -9,7 +9,7 @@ static const target *chosen(void) {
   static const target *self;
   if (self) return self;
   const char *name = getenv("PARIBUS_FUZZ_TARGET");
-  for (size_t i = 0; name && i < COUNT(targets); i++) {
+  for (size_t i = 0; name && i < TARGETS; i++) {
     if (strcmp(name, targets[i]->name) == 0) self = targets[i];
   }
   REQUIRE(self);

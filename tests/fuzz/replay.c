@@ -24,7 +24,7 @@ int main(int count, char **words) {
   REQUIRE(count == 2 && realpath(words[1], corpus));
   enter_workshop();
   bool passes = true;
-  for (size_t i = 0; i < COUNT(targets); i++) {
+  for (size_t i = 0; i < TARGETS; i++) {
     char pattern[PATH_MAX];
     snprintf(pattern, sizeof pattern, "%s/%s/*", corpus, targets[i]->name);
     glob_t found;

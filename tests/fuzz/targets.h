@@ -14,9 +14,10 @@ typedef struct target {
 extern const target formula_target, spec_target, csv_target, long_target, sparse_target;
 extern const target shard_target, checkpoint_target;
 
-static const target *const targets[] = {&formula_target,   &spec_target,   &csv_target,
-                                        &long_target,      &sparse_target, &shard_target,
-                                        &checkpoint_target};
+enum { TARGETS = 7 };
+static const target *const targets[TARGETS] = {&formula_target,   &spec_target,   &csv_target,
+                                               &long_target,      &sparse_target, &shard_target,
+                                               &checkpoint_target};
 
 // A failure must come with a message.
 static inline pb_status run_target(const target *self, pb_bytes input, pb_error *error) {

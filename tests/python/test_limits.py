@@ -46,7 +46,9 @@ def sparse_block(file, name, shape, entries=0):
     group.attrs.update({"encoding-type": "csr_matrix", "shape": shape})
     group["indptr"] = np.zeros(shape[0] + 1, int)
     for part in ("data", "indices"):
-        group.create_dataset(part, (entries,), "i1", chunks=(1 << 20,) if entries else None, fillvalue=1)
+        group.create_dataset(
+            part, (entries,), "i1", chunks=(1 << 20,) if entries else None, fillvalue=1
+        )
         group[part][:1] = np.ones(min(entries, 1))
 
 
