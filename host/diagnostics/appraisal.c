@@ -67,7 +67,7 @@ static int64_t find_difference(const pb_result *result, const pb_outcome_report 
 
 static bool trusts_replicates(const pb_result *result, const pb_effect *effect) {
   return effect->interval &&
-         strcmp(effect->interval, pb_interval_names[result->options.interval]) == 0;
+         strcmp(effect->interval, pb_interval_label(result->options.interval)) == 0;
 }
 
 // `gaps` is [replicates].

@@ -40,6 +40,19 @@ static void add_instrument(const pb_analysis *analysis, const pb_quantity *quoti
   self->has_instrument = true;
 }
 
+// How far `ipw` has moved from the contrast of the arms' plain means, or 0.
+static double adjustment_of(const pb_analysis *analysis, int64_t index) {
+  const pb_quantity *quantity = &analysis->quantities[index];
+  if (quantity->kind != PB_CONTRAST || quantity->estimator != PB_IPW || analysis->events) return 0;
+  const pb_study *study = &analysis->studies[quantity->study];
+  const double means[] = {study->unit * study->tally.arms[quantity->arm].centre,
+                          study->unit * study->tally.arms[PB_CONTROL].centre};
+  const pb_quantity crude = {PB_CONTRAST, .left = 0, .right = 1, quantity->scale};
+  const double adjustment = pb_quantity_value(analysis->quantities, index, analysis->means) -
+                            pb_quantity_value(&crude, 0, means);
+  return isfinite(adjustment) ? adjustment : 0;
+}
+
 static void compile_dossier(const pb_analysis *analysis, int64_t place, pb_dossier *self) {
   const pb_result *result = analysis->result;
   const pb_quantity *quantity = &analysis->quantities[analysis->reported[place]];
@@ -52,6 +65,10 @@ static void compile_dossier(const pb_analysis *analysis, int64_t place, pb_dossi
       .family = pb_uses_times(quantity->scale) ? PB_COUNTS
                                                : report_of(analysis, quantity)->outcome.family,
   };
+  if (analysis->options->interval == PB_INTERVAL_AUTO) {
+    self->evidence.influential = quantity->influential;
+    self->evidence.adjustment = adjustment_of(analysis, analysis->reported[place]);
+  }
   for (int k = 0; k <= is_gap; k++) {
     const pb_quantity *part =
         is_gap ? &analysis->quantities[k ? quantity->right : quantity->left] : quantity;

@@ -27,9 +27,14 @@ void pb_add_moments(const pb_form *form, const double *const *vectors, const dou
       influence[i] /= copies[first + i];
     }
     double total = 0;
-#pragma omp simd reduction(+ : total)
-    for (int64_t i = 0; i < count; i++) total += squares[i];
+    double fourths = 0;
+#pragma omp simd reduction(+ : total, fourths)
+    for (int64_t i = 0; i < count; i++) {
+      total += squares[i];
+      fourths += squares[i] * influence[i] * influence[i];
+    }
     sums->squares += total;
+    sums->fourths += fourths;
     sums->cubes += pb_dot(count, squares, influence);
   }
 }
@@ -137,7 +142,8 @@ static pb_status share_sums(const sandwich *self, pb_error *error) {
   pb_analysis *analysis = self->analysis;
   const pb_design *design = analysis->design;
   pb_member *member = pb_row_team(analysis->options);
-  PB_TRY(pb_team_add(member, &self->moments->squares, 2 * analysis->quantity_count, error));
+  PB_TRY(pb_team_add(member, &self->moments->squares,
+                     PB_INFLUENCE_MOMENTS * analysis->quantity_count, error));
   PB_TRY(
       pb_team_add(member, self->cluster_sums, analysis->mean_count * design->cluster_count, error));
   for (int64_t i = 0; i < analysis->study_count + analysis->rider_count; i++)
@@ -166,6 +172,7 @@ void pb_set_error(pb_quantity *quantity, pb_influence_moments sums, double clust
     quantity->error = quantity->tolerance = sqrt(cluster_factor * sums.squares);
   quantity->acceleration =
       sums.squares > 0 ? sums.cubes / (6 * sums.squares * sqrt(sums.squares)) : 0;
+  quantity->influential = isnormal(sums.fourths) ? sums.squares / sums.fourths * sums.squares : 0;
 }
 
 // Returns the small-sample factor.

@@ -5,8 +5,18 @@
 #include "host/effect/analysis.h"
 
 typedef struct pb_influence_moments {
-  double squares, cubes;
+  double squares, cubes, fourths;
 } pb_influence_moments;
+
+enum { PB_INFLUENCE_MOMENTS = sizeof(pb_influence_moments) / sizeof(double) };
+
+// Adds those of other rows, whose influence is multiplied by `sign`.
+static inline void pb_merge_moments(pb_influence_moments *sums, pb_influence_moments other,
+                                    double sign) {
+  sums->squares += other.squares;
+  sums->cubes += sign * other.cubes;
+  sums->fourths += other.fourths;
+}
 
 // `vectors` are the form's terms, or NULL for those that these units have no part in. A unit is
 // `copies` alike, which share its influence.

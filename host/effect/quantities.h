@@ -25,6 +25,7 @@ typedef struct pb_quantity {
 
   double error;         // the sandwich's; NaN where it is undefined
   double acceleration;  // BCa's
+  double influential;   // the effective number of rows or clusters behind the error, or 0
   double bias;          // that a penalty may cause
   double tolerance;     // the error that its replicates' accuracy is measured in
 } pb_quantity;

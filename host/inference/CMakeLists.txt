@@ -1,4 +1,4 @@
 paribus_part(inference
   SOURCES bias.c critical.c few_events.c instrument.c interval.c normal.c replicates.c score.c
-    student.c together.c
+    student.c tails.c together.c
   USES pb_options)

@@ -9,6 +9,7 @@
 #include "host/inference/few_events.h"
 #include "host/inference/instrument.h"
 #include "host/inference/replicates.h"
+#include "host/inference/tails.h"
 #include "host/options/plain_locale.h"
 #include "kernels/base/status.h"
 
@@ -208,16 +209,20 @@ static void sandwich_interval(const inference *self) {
 static void set_bootstrap_limits(const inference *self, const char *method, double lower,
                                  double upper) {
   const int64_t clusters = self->evidence->clusters;
-  if (clusters == 0) {
-    set_limits(self, method, pb_from_working_scale(self->evidence->scale, lower, upper));
-    return;
-  }
   const double stretch = pb_cluster_stretch(clusters, self->tail);
   if (stretch > 1.05) {
     EXPLAIN(self, "With only %" PRId64 " clusters, the interval is widened by %.0f%%.", clusters,
             100 * (stretch - 1));
   }
-  set_offsets(self, method, stretch * (lower - self->centre), stretch * (upper - self->centre));
+  pb_limits offsets = {stretch * (lower - self->centre), stretch * (upper - self->centre)};
+  if (pb_allow_for_tails(self->evidence, self->tail, &offsets)) {
+    EXPLAIN(self, "A few %s carry much of the error, so the interval is widened.",
+            clusters > 0 ? "clusters" : "rows");
+  } else if (clusters == 0) {
+    set_limits(self, method, pb_from_working_scale(self->evidence->scale, lower, upper));
+    return;
+  }
+  set_offsets(self, method, offsets.lower, offsets.upper);
 }
 
 // The quantile that stands for the normal quantile `z`, whose share is `share`.
@@ -230,7 +235,7 @@ static double quantile(const inference *self, pb_interval method, double share, 
 
 // A widened interval starts as the normal one, or without an error as the percentile one.
 static void bootstrap_interval(const inference *self, pb_interval method) {
-  const char *name = pb_interval_names[method];
+  const char *name = pb_interval_label(method);
   const double z = pb_critical_value(0, self->tail);
   const double se = self->effect->se;
   const bool is_normal = method == PB_NORMAL || (method == PB_WIDENED && !isnan(se));

@@ -29,7 +29,11 @@ typedef struct pb_evidence {
   int64_t stride;
   double acceleration;  // BCa's, from the influence values
   double bias;          // that a penalty may cause, on the working scale; or 0
-  int64_t clusters;     // 0: the rows are independent
+  // For --interval auto, and otherwise 0: the influence values' (sum of squares)^2 / sum of fourth
+  // powers, and an `ipw` estimate less the crude one, on the working scale.
+  double influential;
+  double adjustment;
+  int64_t clusters;  // 0: the rows are independent
   pb_family family;
   // PB_CONTROL and PB_TREATED. A difference between subgroups has those of the other subgroup too,
   // and no means. With an instrument they are its arms, of which there may be one.

@@ -9,6 +9,7 @@
 #include "host/inference/instrument.h"
 #include "host/inference/normal.h"
 #include "host/inference/replicates.h"
+#include "host/inference/tails.h"
 #include "kernels/base/status.h"
 
 typedef struct family {
@@ -69,9 +70,10 @@ static pb_limits limits_of(const family *self, const pb_evidence *evidence,
   const double centre = pb_to_working_scale(evidence->scale, effect->estimate);
   const double half = half_width(self, evidence, effect);
   const double widens = has_interval(effect, pb_interval_names[PB_WIDENED]);
-  return pb_from_working_scale(evidence->scale,
-                               centre - half + widens * pb_lower_allowance(evidence),
-                               centre + half + widens * pb_upper_allowance(evidence));
+  pb_limits offsets = {-half + widens * pb_lower_allowance(evidence),
+                       half + widens * pb_upper_allowance(evidence)};
+  if (is_pooled(effect)) (void)pb_allow_for_tails(evidence, self->sidak_tail, &offsets);
+  return pb_from_working_scale(evidence->scale, centre + offsets.lower, centre + offsets.upper);
 }
 
 // The outer of an effect's own limit and the family's. A missing limit is the outermost.

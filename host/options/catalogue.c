@@ -6,7 +6,8 @@ const char *const pb_estimator_names[] = {"crude", "ipw",     "ipw-ht", "gformul
                                           "aipw",  "aipw-ht", "ipwra",  "strata",
                                           "2sls",  "late",    NULL};
 const char *const pb_estimand_names[] = {"ate", "att", "atc", "ato", "atm", NULL};
-const char *const pb_interval_names[] = {"percentile", "normal", "basic", "bca", "widened", NULL};
+const char *const pb_interval_names[] = {"percentile", "normal", "basic", "bca",
+                                         "widened",    "auto",   NULL};
 const char *const pb_scheme_names[] = {"auto", "exponential", "poisson", "multinomial", NULL};
 const char *const pb_family_names[] = {"auto", "gaussian", "binomial", "poisson", NULL};
 const char *const pb_link_names[] = {"logit", "probit", NULL};
@@ -200,9 +201,10 @@ const pb_option pb_catalogue[] = {
      FIELD(CHOICE, resample),
      .is_pinned = true,
      .choices = pb_scheme_names},
-    {{"interval", "METHOD", "percentile", uncertainty, EFFECTS,
-      "percentile, normal, basic or bca; the last two not with exponential weights. With a "
-      "penalty the default is widened, which allows for its bias"},
+    {{"interval", "METHOD", "auto", uncertainty, EFFECTS,
+      "auto, percentile, normal, basic or bca; the last two not with exponential weights. auto is "
+      "percentile, made wider if a few rows carry the error; with a penalty it is widened, which "
+      "allows for its bias"},
      FIELD(CHOICE, interval),
      .scope = PB_SCOPE_RESULT,
      .is_pinned = true,

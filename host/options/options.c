@@ -115,12 +115,12 @@ void pb_options_resolve(pb_options *options) {
     options->estimator_count = 2;
   }
   if (options->time && options->family == PB_FAMILY_AUTO) options->family = PB_BINOMIAL;
-  if (pb_is_penalised(options) && !pb_options_given(options, "interval"))
+  if (pb_is_penalised(options) && options->interval == PB_INTERVAL_AUTO)
     options->interval = PB_WIDENED;
   if (options->person_time && options->family == PB_FAMILY_AUTO) options->family = PB_COUNTS;
 }
 
-// Exponential weights cover too little in small cohorts: see docs/methods.md.
+// Exponential weights cover too little in small cohorts: see docs/validation.md.
 pb_scheme pb_choose_scheme(const pb_options *options) {
   return options->resample == PB_SCHEME_AUTO ? PB_POISSON : options->resample;
 }

@@ -20,7 +20,14 @@ typedef enum pb_estimator {
   PB_ESTIMATORS,
 } pb_estimator;
 
-typedef enum pb_interval { PB_PERCENTILE, PB_NORMAL, PB_BASIC, PB_BCA, PB_WIDENED } pb_interval;
+typedef enum pb_interval {
+  PB_PERCENTILE,
+  PB_NORMAL,
+  PB_BASIC,
+  PB_BCA,
+  PB_WIDENED,
+  PB_INTERVAL_AUTO
+} pb_interval;
 typedef enum pb_outcome_model { PB_PER_ARM, PB_POOLED } pb_outcome_model;
 typedef enum pb_missing { PB_MISSING_LIMITED, PB_MISSING_DROP, PB_MISSING_INDICATOR } pb_missing;
 typedef enum pb_missing_outcome { PB_OUTCOME_DROP, PB_OUTCOME_WEIGHT } pb_missing_outcome;
@@ -48,6 +55,11 @@ enum { PB_MOST_GPUS = 64 };
 extern const char *const pb_estimator_names[];
 extern const char *const pb_estimand_names[];
 extern const char *const pb_interval_names[];
+
+// What an effect calls the interval of this method.
+static inline const char *pb_interval_label(pb_interval method) {
+  return pb_interval_names[method == PB_INTERVAL_AUTO ? PB_PERCENTILE : method];
+}
 extern const char *const pb_scheme_names[];
 extern const char *const pb_family_names[];
 extern const char *const pb_link_names[];

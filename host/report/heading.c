@@ -174,7 +174,7 @@ static void write_method(const pb_page *page) {
       PB_CLAUSE(page, bootstrap->replicates > 0,
                 "%s, from %s that refit every model (%s weights, seed %" PRIu64 ")",
                 options->interval == PB_WIDENED ? "normal and widened for the penalty's bias"
-                                                : pb_interval_names[options->interval],
+                                                : pb_interval_label(options->interval),
                 pb_phrase_noun(page->arena, bootstrap->replicates, "replicate"),
                 pb_scheme_names[bootstrap->scheme], options->seed),
       PB_CLAUSE(page, options->cluster, "clustered by %s", options->cluster),

@@ -80,7 +80,7 @@ static int64_t read_whole(node *at, const char *key, int64_t least, int64_t most
   return fits ? value : least;
 }
 
-#define CARRY_WHOLE(at, key, value, least, most)                          \
+#define CARRY_WHOLE(at, key, value, least, most)                         \
   ((at)->all->reads ? (void)((value) = read_whole(at, key, least, most)) \
                     : (void)put(at, key, json_integer(value)))
 
@@ -186,7 +186,7 @@ static void carry_comparison(node *at, const char *key, void *item) {
   ARRAY(balance, at->all->result->covariate_count, carry_balance);
   REAL(prevalence), ITEMS(histograms, carry_histogram);
   WITHIN(calibration.count, 0, PB_CALIBRATION_GROUPS);
-ITEMS(calibration.groups, carry_calibration_group);
+  ITEMS(calibration.groups, carry_calibration_group);
   REAL(calibration.error), REAL(equipoise), WHOLE(understates_equipoise), REAL(auc);
   ITEMS(mmd, carry_real), ITEMS(mmd_by_chance, carry_real);
 }
@@ -199,7 +199,7 @@ static void carry_weight_spread(node *at, const char *key, void *item) {
 static void carry_verdict(node *at, const char *key, void *item) {
   STRUCT(pb_verdict);
   WITHIN(balance, 0, PB_FAILED), WITHIN(overlap, 0, PB_FAILED), WHOLE(unbalanced);
-WITHIN(worst, PB_NO_COVARIATE, at->all->result->covariate_count - 1);
+  WITHIN(worst, PB_NO_COVARIATE, at->all->result->covariate_count - 1);
   REAL(smd), REAL(equipoise), WHOLE(understates_equipoise);
 }
 
@@ -230,7 +230,7 @@ static void carry_penalty(node *at, const char *key, void *item) {
 static void carry_model(node *at, const char *key, void *item) {
   STRUCT(pb_model_report);
   WITHIN(role, 0, PB_ROLE_PARTIALLING), WITHIN(arm, PB_EVERY_ARM, at->all->result->arm_count - 1);
-NAME(response), WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WHOLE(separated_rows);
+  NAME(response), WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WHOLE(separated_rows);
   WHOLE(term_count), ARRAY(terms, self->term_count, carry_name);
   ARRAY(coefficients, self->term_count, carry_real);
   ARRAY(states, self->term_count, carry_term_state);
@@ -261,12 +261,12 @@ static void carry_point(node *at, const char *key, void *item) {
 static void carry_outcome(node *at, const char *key, void *item) {
   STRUCT(pb_outcome_report);
   TEXT(outcome.name), WITHIN(outcome.family, PB_GAUSSIAN, PB_COUNTS), TEXT(outcome.event);
-WHOLE(outcome.row_group);
+  WHOLE(outcome.row_group);
   WHOLE(outcome.is_censored), TEXT(subgroup), WHOLE(has_scores), WHOLE(clusters);
   ITEMS(arms, carry_arm), WHOLE(model_count), ARRAY(models, self->model_count, carry_model);
   WITHIN(first_stage_count, 0, 2), ITEMS(first_stages, carry_first_stage);
   REAL(spread), WHOLE(first_effect), WHOLE(effect_count);
-WITHIN(diagnosis, 0, at->all->result->diagnosis_count - 1);
+  WITHIN(diagnosis, 0, at->all->result->diagnosis_count - 1);
   if (self->outcome.is_control || json_object_get(fields.json, "outcome.is_control"))
     WHOLE(outcome.is_control);
   if (self->appraisal.sensitivity || json_object_get(fields.json, "appraisal.sensitivity"))
@@ -293,8 +293,10 @@ static void carry_side(node *at, const char *key, void *item) {
 static void carry_evidence(node *at, const char *key, void *item) {
   STRUCT(pb_evidence);
   WITHIN(scale, 0, PB_SCALES - 1), REAL(acceleration), WHOLE(clusters);
-WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WITHIN(side_count, 1, 4), ITEMS(sides, carry_side);
+  WITHIN(family, PB_GAUSSIAN, PB_COUNTS), WITHIN(side_count, 1, 4), ITEMS(sides, carry_side);
   if (self->bias != 0 || json_object_get(fields.json, "bias")) REAL(bias);
+  if (self->influential != 0 || json_object_get(fields.json, "influential"))
+    REAL(influential), REAL(adjustment);
 }
 
 static void carry_dossier(node *at, const char *key, void *item) {
@@ -307,7 +309,7 @@ static void carry_dossier(node *at, const char *key, void *item) {
 static void carry_result(node fields) {
   pb_result *self = fields.all->result;
   NAME(data), TEXT(data_path), NAME(input_hash), WITHIN(arm_count, 1, PB_MOST_ARMS);
-ITEMS(arm_levels, carry_text);
+  ITEMS(arm_levels, carry_text);
   WHOLE(rows_read), WHOLE(rows_used), FIELD(attrition, carry_attrition), WHOLE(has_dot);
   WHOLE(missing_count), ARRAY(missing, self->missing_count, carry_missing);
   WHOLE(covariate_count), ARRAY(covariates, self->covariate_count, carry_covariate);
@@ -321,7 +323,7 @@ ITEMS(arm_levels, carry_text);
   WHOLE(effect_count), WHOLE(difference_count);
   ARRAY(dossiers, self->effect_count + self->difference_count, carry_dossier);
   NAME(device), NAME(device_name), WHOLE(threads), WITHIN(memory, 0, INT64_MAX);
-WHOLE(streamed);
+  WHOLE(streamed);
   WHOLE(ranks), WHOLE(splits_rows), WHOLE(resumed);
   REAL(read_seconds), REAL(fit_seconds), REAL(bootstrap_seconds);
 }

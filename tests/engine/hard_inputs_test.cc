@@ -88,7 +88,7 @@ TEST(Estimates, BcaWorksWithFewerReplicatesThanRows) {
   Cohort cohort = MakeCohort(shape);
   for (size_t i = 0; i < cohort.rows(); i++) cohort.y[i] = cohort.t[i] * std::exp(cohort.y[i]);
   const pb_effect plain =
-      Estimate(cohort, {{"replicates", "2000"}, {"resample", "poisson"}}).Effect("crude");
+      Estimate(cohort, {{"replicates", "2000"}, {"interval", "percentile"}}).Effect("crude");
   const pb_effect bca =
       Estimate(cohort, {{"replicates", "2000"}, {"interval", "bca"}}).Effect("crude");
   EXPECT_GT(bca.lower, plain.lower);

@@ -147,8 +147,7 @@ static void merge_member(const sandwich *self, const worker *hands, const member
   const pb_span rows = rows_of(self, own, block);
   for (int64_t k = 0, at = m * self->contrasts; k < self->contrasts; k++, at++) {
     pb_influence_moments *moments = &self->moments[own->study->rider->first_contrast + k];
-    moments->squares += hands->moments[at].squares;
-    moments->cubes += hands->moments[at].cubes;
+    pb_merge_moments(moments, hands->moments[at], 1);
     for (int64_t row = rows.first; own->cluster_sums && row < rows.end; row++) {
       own->cluster_sums[k * self->analysis->design->cluster_count + pb_block_unit(block, row)] +=
           hands->influence[at * PB_BLOCK_ROWS + row];
@@ -261,8 +260,7 @@ static void finish_quantity(const sandwich *self, int64_t index) {
   for (int k = 0; k < form.count; k++) {
     const int64_t own = parts[k] - members[k]->study->rider->first_contrast;
     if (clusters > 0) vectors[k] = members[k]->cluster_sums + own * clusters;
-    sums.squares += self->moments[parts[k]].squares;
-    sums.cubes += form.terms[k].slope * self->moments[parts[k]].cubes;
+    pb_merge_moments(&sums, self->moments[parts[k]], form.terms[k].slope);
   }
   pb_add_moments(&form, vectors, NULL, 0, clusters, &sums);
   pb_set_error(quantity, sums,
@@ -282,7 +280,7 @@ static pb_status sweep(sandwich *self, bool has_directions, pb_error *error) {
       continue;
     }
     PB_TRY(pb_team_add(team, &self->moments[own->study->rider->first_contrast].squares,
-                       2L * self->contrasts, error));
+                       PB_INFLUENCE_MOMENTS * self->contrasts, error));
     PB_TRY(pb_team_add(team, own->cluster_sums, self->contrasts * analysis->design->cluster_count,
                        error));
   }

@@ -172,7 +172,7 @@ static bool uses_interval(const pb_result *result, const char *method) {
 static const char *intervals(const pb_page *page) {
   const pb_result *result = page->result;
   const pb_options *options = &result->options;
-  const char *method = pb_interval_names[options->interval];
+  const char *method = pb_interval_label(options->interval);
   const bool resamples = uses_interval(result, method);
   const char *sentences[] = {
       PB_CLAUSE(page, resamples,
@@ -182,6 +182,8 @@ static const char *intervals(const pb_page *page) {
                 pb_page_count(page, result->bootstrap.replicates),
                 result->bootstrap.scheme == PB_POISSON ? "Poisson"
                                                        : pb_scheme_names[result->bootstrap.scheme]),
+      PB_CLAUSE(page, resamples && options->interval == PB_INTERVAL_AUTO,
+                "Any whose error came from a few observations was widened to allow for that."),
       PB_CLAUSE(page, resamples && options->interval == PB_WIDENED,
                 "These are normal intervals with one limit moved out, to allow for the bias of "
                 "shrinkage, by three times what halving the penalty changed in the estimate."),
