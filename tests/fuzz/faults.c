@@ -2,7 +2,8 @@
 // A run must end with status 4, or else give just what a clean run does. Each output must be whole
 // or absent, and no file may stay open. The sanitizers find leaks when the process ends.
 //
-// Usage: test-faults I/N [WORD], for share I of N of the calls, in the commands with WORD.
+// Usage: test-faults I/N [WORD], for share I of N of the allocations, and ten times that share of
+// the writes, in the commands that contain WORD.
 #include <execinfo.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -198,10 +199,12 @@ int main(int count, char **words) {
   char *slash = NULL;
   const int64_t share = strtol(words[1], &slash, 10);
   REQUIRE(*slash == '/');
+  const int64_t shares = strtol(slash + 1, NULL, 10);
+  const int64_t strides[WAYS] = {shares, 5 * shares, 1 + shares / 10, 1 + shares / 10};
   for (int k = 0; k < WAYS; k++) {
     self->ways[k].lacking = k / 2;
     self->ways[k].lasts = k % 2;
-    self->ways[k].stride = strtol(slash + 1, NULL, 10) * (k == 1 ? 5 : 1);
+    self->ways[k].stride = strides[k];
     self->ways[k].place_count = share + k;
   }
   enter_workshop();
