@@ -125,12 +125,22 @@ static int64_t stored_width(const pb_analysis *analysis) {
   return width;
 }
 
+// A thread's steps, its span of rows, and its strips' entries and runs by column.
+static int64_t lasso_bytes(const pb_analysis *analysis, int64_t slots) {
+  const pb_design *design = analysis->design;
+  if (!pb_is_penalised(analysis->options)) return 0;
+  const int64_t lines = slots + (int64_t)PB_STAGES * PB_FIT_LINES + 6;
+  int64_t bytes = (PB_STEP_VECTORS + 5L) * 8 * widest(design) + lines * PB_SPAN_ROWS * PB_LANES * 4;
+  for (int matrix = 0; matrix < design->matrix_count; matrix++)
+    bytes += PB_STRIP_BLOCKS * 16L * design->matrices[matrix].most_entries;
+  return bytes;
+}
+
 static int64_t thread_bytes(const pb_analysis *analysis) {
   const pb_design *design = analysis->design;
   const int64_t columns = stored_width(analysis);
-  const int64_t steps =
-      pb_is_penalised(analysis->options) ? (PB_STEP_VECTORS + 5L) * 8 * widest(design) : 0;
-  const int64_t side = steps ? pb_min(columns, PB_MOST_CORE_COLUMNS) : columns;
+  const int64_t side =
+      pb_is_penalised(analysis->options) ? pb_min(columns, PB_MOST_CORE_COLUMNS) : columns;
   const int64_t rows = pb_min(design->rows, PB_BLOCK_ROWS);
   const pb_recipe *recipe = &analysis->studies->job.recipe;
   const int64_t slots = pb_slot_count(recipe) + 1;
@@ -142,7 +152,7 @@ static int64_t thread_bytes(const pb_analysis *analysis) {
        rows * analysis->study_count / design->group_count * pb_anchor_predictor((int)slots));
   const int64_t partials =
       pb_max(sum_models(analysis, 0, 1).summed_squares * 8, lane_totals(analysis) * PB_LANES * 4);
-  return tile + strips + partials + steps + 2 * MEBIBYTE;
+  return tile + strips + partials + lasso_bytes(analysis, slots) + 2 * MEBIBYTE;
 }
 
 // What grows with the clusters, or with the rows when their weights are saved or tabled.
