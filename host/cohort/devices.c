@@ -6,9 +6,9 @@
 #include <link.h>
 #include <stdlib.h>
 
+#include "host/system/buffer.h"
 #include "host/system/machine.h"
 #include "kernels/base/status.h"
-#include "host/system/buffer.h"
 
 #ifdef PB_WITH_CUDA
 // Not through $ORIGIN, which under a profiler that wraps dlopen is the profiler's folder.
@@ -85,9 +85,9 @@ pb_status pb_devices(char **text, pb_error *error) {
   PB_TRY(pb_cpu_backend()->describe(0, &cpu));
   pb_buffer buffer;
   if (pb_buffer_open(&buffer)) {
-  (void)fprintf(buffer.out, "cpu      %s, %d threads, %.1f GiB\n", cpu.message,
-                pb_threads_allowed(&defaults), (double)pb_memory_allowed(&defaults) / 0x1p30);
-  list_cuda_devices(buffer.out);
+    (void)fprintf(buffer.out, "cpu      %s, %d threads, %.1f GiB\n", cpu.message,
+                  pb_threads_allowed(&defaults), (double)pb_memory_allowed(&defaults) / 0x1p30);
+    list_cuda_devices(buffer.out);
   }
   *text = pb_buffer_close(&buffer, true);
   return *text ? PB_OK : PB_OUT_OF_MEMORY(error);

@@ -135,8 +135,8 @@ static void place_cells(const pb_newcomers *self, int64_t k) {
       continue;
     }
     const char *const *found = (const char *const *)bsearch(
-        (const void *)&own->levels[(int64_t)out[i]], (const void *)known->levels, known->level_count,
-        sizeof *known->levels, compare_texts);
+        (const void *)&own->levels[(int64_t)out[i]], (const void *)known->levels,
+        known->level_count, sizeof *known->levels, compare_texts);
     out[i] = found ? (double)(found - known->levels) : -1;
   }
 }
@@ -218,7 +218,8 @@ static pb_status code_block(const pb_newcomers *self, pb_error *error) {
   for (int64_t k = 0; k < self->count; k++) place_cells(self, k);
   drop_incomplete(self);
   for (const pb_variable *v = self->state.first_used; v; v = v->next_used) {
-    if (!v->computed) PB_TRY(pb_check_term(e, pb_block_vector(block, v->vector[0]), v->name, error));
+    if (!v->computed)
+      PB_TRY(pb_check_term(e, pb_block_vector(block, v->vector[0]), v->name, error));
   }
   PB_TRY(pb_evaluate_terms(e, error));
   return check_levels(self, error);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "host/options/plain_locale.h"
+#include "host/system/buffer.h"
 #include "host/table/hdf5/writer.h"
 #include "kernels/base/status.h"
-#include "host/system/buffer.h"
 
 enum { ROW, OUTCOME, SUBGROUP, ARM, SCORE, WEIGHT, FOLD, STATUS, COLUMNS };
 enum { USED, TRIMMED, CENSORED, EXCLUDED, STATUSES };

@@ -4,8 +4,8 @@
 #include "host/report/json_values.h"
 #include "host/report/mask/mask.h"
 #include "host/report/notes.h"
-#include "kernels/base/status.h"
 #include "host/system/buffer.h"
+#include "kernels/base/status.h"
 
 static json_t *estimates(const pb_effect *effects, int64_t count) {
   json_t *list = json_array();

@@ -17,13 +17,14 @@ static json_t *learning(const pb_result *result) {
   json_t *list = json_array();
   for (int64_t k = 0; k < result->outcome_count; k++) {
     const pb_outcome_report *report = &result->outcomes[k];
-    const pb_calibration *calibration = &result->diagnoses[report->diagnosis].comparisons->calibration;
+    const pb_calibration *calibration =
+        &result->diagnoses[report->diagnosis].comparisons->calibration;
     list = appended(
-        list, OBJECT({"outcome", string(report->outcome.name)},
-                     {"subgroup", string(report->subgroup)},
-                     {"score_model", model(&result->learning[k].score, PB_BINOMIAL)},
-                     {"calibration_error", real(calibration->error)},
-                     {"outcome_model", model(&result->learning[k].outcome, report->outcome.family)}));
+        list,
+        OBJECT({"outcome", string(report->outcome.name)}, {"subgroup", string(report->subgroup)},
+               {"score_model", model(&result->learning[k].score, PB_BINOMIAL)},
+               {"calibration_error", real(calibration->error)},
+               {"outcome_model", model(&result->learning[k].outcome, report->outcome.family)}));
   }
   return list;
 }
@@ -33,12 +34,12 @@ static json_t *quintiles(const pb_variation *variation) {
   json_t *list = json_array();
   for (int q = 0; q < PB_QUINTILES; q++) {
     const pb_effect *effect = &variation->quintiles[q].effect;
-    list = appended(
-        list, OBJECT({"rows", integer(effect->rows_used)},
-                     {"predicted", real(variation->quintiles[q].predicted)},
-                     {"estimate", real(effect->estimate)}, {"se", real(effect->se_sandwich)},
-                     {"lower", real(effect->lower)}, {"upper", real(effect->upper)},
-                     {"reason", string(effect->reason)}));
+    list =
+        appended(list, OBJECT({"rows", integer(effect->rows_used)},
+                              {"predicted", real(variation->quintiles[q].predicted)},
+                              {"estimate", real(effect->estimate)},
+                              {"se", real(effect->se_sandwich)}, {"lower", real(effect->lower)},
+                              {"upper", real(effect->upper)}, {"reason", string(effect->reason)}));
   }
   return list;
 }

@@ -7,9 +7,9 @@
 #include "host/options/plain_locale.h"
 #include "host/report/controls.h"
 #include "host/report/mask/mask.h"
+#include "host/system/buffer.h"
 #include "host/system/characters.h"
 #include "kernels/base/status.h"
-#include "host/system/buffer.h"
 
 enum { WIDEST_NUMBER = 10, MOST_DECIMALS = 7, WIDEST_LABEL = 20 };
 

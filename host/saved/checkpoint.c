@@ -42,7 +42,8 @@ static pb_status read_file(const pb_checkpoint *self, pb_arena *arena, pb_bytes 
     return PB_FAIL(error, PB_BAD_INPUT, "--checkpoint %s must be a plain file", path);
   if (about.st_size == 0) return PB_OK;
   FILE *file = fopen(path, "rbe");
-  if (!file) return PB_FAIL(error, pb_status_of_errno(), "cannot open %s: %s", path, strerror(errno));
+  if (!file)
+    return PB_FAIL(error, pb_status_of_errno(), "cannot open %s: %s", path, strerror(errno));
   const pb_status status = read_open_file(path, file, about.st_size, arena, bytes, error);
   (void)fclose(file);
   return status;

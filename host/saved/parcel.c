@@ -7,8 +7,8 @@
 
 #include "host/cohort/resampling.h"
 #include "host/options/spec.h"
-#include "kernels/base/status.h"
 #include "host/system/buffer.h"
+#include "kernels/base/status.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the tables are stored as they lie");
 

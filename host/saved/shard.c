@@ -4,8 +4,8 @@
 
 #include "host/options/spec.h"
 #include "host/saved/archive.h"
-#include "kernels/base/status.h"
 #include "host/saved/soundness.h"
+#include "kernels/base/status.h"
 
 enum { GAPS_NAMED = 20 };
 #define ADVICE "only the shards of one analysis can be merged"

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/system/buffer.h"
 #include "host/table/sparse/census.h"
 #include "host/table/sweep.h"
-#include "host/system/buffer.h"
 
 // Text with more levels than this may be names or ids.
 enum { MOST_SHOWN_LEVELS = 12, WIDEST_NAME = 40 };

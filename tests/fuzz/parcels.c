@@ -147,11 +147,11 @@ static const char *odd_value(const json_t *old, unsigned *seed) {
       "-1", "0",  "1",  "2",  "3",    "4",          "5",          "7",
       "11", "41", "99", "-2", "1000", "2147483647", "4294967296", "9223372036854775807"};
   static const char *const reals[] = {
-      "0.0",   "1.0",    "-1.0",   "2.0",     "3.0",     "4.0",     "0.5",      "1e9",    "-1e9",
-      "1e-30", "5e-324", "1e30",   "1.7e308", "-1.7e308", "\"nan\"", "\"inf\"", "\"-inf\"", "30.0"};
-  static const char *const others[] = {"null",  "\"\"",    "\"0\"",    "\"ratio\"", "\"crude\"",
-                                       "\"gp\"", "\"age\"", "\"2/3\"",  "\"late\"",  "true",
-                                       "false", "[]",      "\"<%s\\n\"", "{}",        "2"};
+      "0.0",   "1.0",    "-1.0", "2.0",     "3.0",      "4.0",     "0.5",     "1e9",      "-1e9",
+      "1e-30", "5e-324", "1e30", "1.7e308", "-1.7e308", "\"nan\"", "\"inf\"", "\"-inf\"", "30.0"};
+  static const char *const others[] = {"null",   "\"\"",    "\"0\"",      "\"ratio\"", "\"crude\"",
+                                       "\"gp\"", "\"age\"", "\"2/3\"",    "\"late\"",  "true",
+                                       "false",  "[]",      "\"<%s\\n\"", "{}",        "2"};
   if (json_is_integer(old) && rand_r(seed) % 16) return PICK(wholes, seed);
   return json_is_real(old) && rand_r(seed) % 16 ? PICK(reals, seed) : PICK(others, seed);
 }

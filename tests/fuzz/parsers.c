@@ -100,8 +100,8 @@ static pb_status run_spec(pb_bytes input, pb_error *error) {
     REQUIRE(pb_spec_apply(options[1], spec, "again", error) == PB_OK);
     json_decref(spec);
     pb_options_resolve(options[1]);
-    REQUIRE(pb_check_alike((const pb_options *[]){options[0], options[1]},
-                           (const char *[]){"", ""}, PB_SCOPE_RESULT, "", error) == PB_OK);
+    REQUIRE(pb_check_alike((const pb_options *[]){options[0], options[1]}, (const char *[]){"", ""},
+                           PB_SCOPE_RESULT, "", error) == PB_OK);
   }
   pb_options_free(options[0]);
   pb_options_free(options[1]);
@@ -112,8 +112,9 @@ static pb_status run_spec(pb_bytes input, pb_error *error) {
 
 static pb_status run_csv(pb_bytes input, pb_error *error) {
   static const char *const ways[][2] = {
-      {"missing", "drop"},    {"missing", "indicator"},     {"separator", ";"},
-      {"separator", "tab"},   {"decimal", ","},             {"cluster", "id"},
+      {"missing", "drop"},    {"missing", "indicator"},
+      {"separator", ";"},     {"separator", "tab"},
+      {"decimal", ","},       {"cluster", "id"},
       {"encoding", "utf-16"}, {"encoding", "windows-1252"},
   };
   const char *const *way = ways[take_choice(&input) % COUNT(ways)];

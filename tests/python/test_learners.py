@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import paribus
 from paribus._library import PROGRAM
+from plain_lasso import lasso
 
 ROLES = {"treatment": "t", "outcome": "y", "covariates": "x + z", "threads": 1}
 TREES = ROLES | {"learner": "boosting", "folds": 2}
@@ -267,17 +268,14 @@ def test_a_risk_that_no_replicate_can_move_gets_no_interval():
 
 
 def test_a_penalty_gives_each_row_the_lasso_s_effect_and_no_interval():
-    from sklearn.linear_model import Lasso
-
     random = np.random.default_rng(6)
     x, t = random.normal(size=(200, 250)), np.arange(200) % 2
     y = x[:, 0] + 2 * t * x[:, 1] + random.normal(size=200)
     options = ROLES | {"covariates": "X", "penalty": 0.2, "replicates": 20}
     result = paribus.cate({"X": x, "t": t, "y": y}, **options)
     for arm, name in enumerate(["mean_control", "mean_treated"]):
-        scaled = x / x[t == arm].std(axis=0)
-        model = Lasso(0.2, tol=1e-10).fit(scaled[t == arm], y[t == arm])
-        assert result.rows[name] == pytest.approx(model.predict(scaled), abs=1e-3)
+        means = lasso(x, y, 1.0 * (t == arm), 0.2, "gaussian")
+        assert result.rows[name] == pytest.approx(means(x), abs=1e-3)
     assert np.isnan(result.rows["lower"]).all() and result.variation["p"] < 1e-3
     # Ranked by fits that had seen them, rows of pure noise would seem to differ.
     noise = {"X": x, "t": t, "y": random.normal(size=200)}

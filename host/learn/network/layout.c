@@ -19,7 +19,8 @@ void pb_lay_out_network(pb_network *network, int64_t inputs, int64_t width) {
   }
 }
 
-// Uniform, with a variance of gain^2 / inputs. Biases are drawn too, so that the neurons bend at different places.
+// Uniform, with a variance of gain^2 / inputs. Biases are drawn too, so that the neurons bend at
+// different places.
 static void draw_layer(pb_layer layer, double gain, uint64_t seed, uint32_t stream,
                        float *parameters) {
   const double bound = gain * sqrt(3.0 / (double)pb_max(layer.inputs, 1));

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <omp.h>
 #include <xgboost/c_api.h>
 
 #include "host/options/plain_locale.h"
@@ -160,10 +161,14 @@ pb_status pb_booster_grow(const pb_xgboost *xgboost, pb_booster *booster, const 
                           int round, const float **margins, pb_error *error) {
   const bst_ulong *shape = NULL;
   bst_ulong dimensions = 0;
+  // From version 2 it takes no more threads than OpenMP's default, which is 1 for OpenBLAS's sake.
+  const int usual = omp_get_max_threads();
+  omp_set_num_threads(xgboost->threads);
   const int code = xgboost->XGBoosterUpdateOneIter(booster, round, plan->training) ||
                    (plan->held_out && xgboost->XGBoosterPredictFromDMatrix(
                                           booster, plan->held_out, ask_for_margins(0).of, &shape,
                                           &dimensions, margins));
+  omp_set_num_threads(usual);
   return check(xgboost, code, error);
 }
 

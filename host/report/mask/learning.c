@@ -10,9 +10,8 @@ static void hide_losses(pb_model_losses *losses) {
 }
 
 static bool is_withheld(const pb_mask *mask, const pb_outcome_report *report) {
-  return pb_hides_sizes(report) ||
-         (report->effect_count > 0 &&
-          mask->shown->effects[report->first_effect].failed == PB_HIDDEN);
+  return pb_hides_sizes(report) || (report->effect_count > 0 &&
+                                    mask->shown->effects[report->first_effect].failed == PB_HIDDEN);
 }
 
 // If one quintile were hidden alone, the others and the average would give it away.
@@ -45,8 +44,8 @@ static void mask_individuals(const pb_mask *mask, pb_individuals *all) {
   pb_variation *variation = &all->variation;
   const bool hides_test = is_withheld(mask, shown->outcomes);
   if (hides_test) {
-    *variation = (pb_variation){.slope = NAN, .se = NAN, .p = NAN,
-                                .reason = "it would give away a small count"};
+    *variation = (pb_variation){
+        .slope = NAN, .se = NAN, .p = NAN, .reason = "it would give away a small count"};
   }
   // Their rows add up to those that were used.
   variation->is_hidden =
