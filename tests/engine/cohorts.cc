@@ -6,6 +6,20 @@
 
 #include <algorithm>
 
+namespace {
+
+// A fault that one test injects must not reach the next, in whatever order they are run.
+class FreshEmulator : public testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo & /*test*/) override { emulator::reset(); }
+};
+
+[[maybe_unused]] const bool kIsListening = [] {
+  testing::UnitTest::GetInstance()->listeners().Append(new FreshEmulator);
+  return true;
+}();
+
+}  // namespace
+
 const Column &Cohort::Named(const std::string &name) const {
   if (name == "t") return t;
   return name == "y" ? y : extra.at(name);

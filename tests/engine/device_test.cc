@@ -15,7 +15,6 @@ const Target kGpu = {"Gpu", Target::GPU};
 
 class Device : public testing::Test {
  protected:
-  void SetUp() override { emulator::reset(); }
   void TearDown() override { EXPECT_EQ(emulator::live_objects(), 0); }
 };
 
