@@ -8,7 +8,7 @@ import argparse
 import resource
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ TRUTHS = {
 }
 
 
-def draw(truth: Truth, rows: int, random: np.random.Generator) -> tuple[dict, np.ndarray]:
+def draw(truth: Truth, rows: int, random: np.random.Generator) -> tuple[dict[str, Any], np.ndarray]:
     """A cohort whose last three columns are flags, and its true effects."""
     x = random.standard_normal((rows, truth.columns), np.float32).T
     x[-3:] = x[-3:] > 0.3
@@ -63,7 +63,8 @@ def trial(truth: Truth, rows: int, seed: int, threads: int) -> np.ndarray:
     random = np.random.default_rng([rows, seed])
     cohort, _ = draw(truth, rows, random)
     new, effects = draw(truth, NEW_ROWS, random)
-    roles = {"treatment": "t", "outcome": "y", "covariates": "X", "predict": {"X": new["X"]}}
+    roles: dict[str, Any] = {"treatment": "t", "outcome": "y", "covariates": "X"}
+    roles["predict"] = {"X": new["X"]}
     began, processor = time.perf_counter(), time.process_time()
     found = paribus.cate(cohort, **roles, learner="gp", folds=2, threads=threads, progress=False)
     seconds = time.perf_counter() - began, time.process_time() - processor
