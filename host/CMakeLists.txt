@@ -1,5 +1,5 @@
-foreach(part options system team saved table design cohort fit learn diagnostics effect inference
-    report)
+foreach(part text options system team table design cohort fit inference result learn diagnostics
+    saved report effect)
   add_subdirectory(${part})
 endforeach()
 

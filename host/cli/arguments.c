@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "host/system/spelling.h"
+#include "host/text/spelling.h"
 #include "kernels/base/status.h"
 
 typedef struct guess {

@@ -124,7 +124,7 @@ static pb_status take_batch(pb_cohort *cohort, const pb_sweep_plan *plan, int64_
   const int64_t batch = first / cohort->budget.batch_blocks;
   const pb_block *const *blocks = NULL;
   PB_TRY(pb_check_stop(cohort->options, error));
-  if (cohort->checkpoint) PB_TRY(pb_checkpoint_tend(cohort->checkpoint, error));
+  if (cohort->checkpoint) PB_TRY(cohort->tend(cohort->checkpoint, error));
   if (plan->shadow || plan->visit || !runner->backend->holds(runner->device, batch))
     PB_TRY(pb_store_get(cohort->store, first, count, &blocks, error));
   if (plan->pass) PB_TRY(runner->backend->add(runner->device, batch, blocks, count, error));

@@ -3,7 +3,6 @@
 #define PB_COHORT_COHORT_H
 
 #include "host/cohort/store.h"
-#include "host/saved/checkpoint.h"
 #include "kernels/backend.h"
 
 // How the memory cap is shared out; see host/effect/budget.h.
@@ -34,7 +33,8 @@ typedef struct pb_cohort {
   bool sums_on_gpu;  // some of each sum comes from a GPU, if only from another member's
   // A small share of the blocks, on which a fit can find a good start. 0 if there are too few.
   int64_t pilot_blocks;
-  pb_checkpoint *checkpoint;  // tended between batches; or NULL
+  struct pb_checkpoint *checkpoint;  // given to `tend` between batches; or NULL
+  pb_status (*tend)(struct pb_checkpoint *checkpoint, pb_error *error);
 
   // Each pass moves the stage's progress from `progress` to `progress_goal`.
   const char *stage;

@@ -1,6 +1,6 @@
 // Opening a design: which formula serves which model, and the order of the steps.
 #include "host/design/state.h"
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 
 static pb_status parse_formulas(pb_design_state *state) {
   const pb_options *options = state->options;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 
 const char *pb_level_label(const pb_column *column, double value, pb_arena *arena) {
   if (column && column->type == PB_TEXT) {

@@ -5,7 +5,7 @@
 
 #include "host/design/evaluator.h"
 #include "host/design/levels.h"
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 
 struct pb_newcomers {
   pb_arena arena;

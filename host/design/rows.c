@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "host/design/follow_up.h"
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 
 // ---- Missing and infinite values ----
 

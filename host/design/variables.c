@@ -1,6 +1,6 @@
 // From the variables that the terms use to their types, levels, knots and vectors.
 #include "host/design/levels.h"
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 
 // ---- Roles ----
 

@@ -6,7 +6,7 @@
 #include "host/diagnostics/distance.h"
 #include "host/diagnostics/overlap.h"
 #include "host/diagnostics/sensitivity.h"
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // One outcome in one subgroup.
 typedef struct pb_subject {

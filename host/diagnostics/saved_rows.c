@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "host/options/plain_locale.h"
 #include "host/system/buffer.h"
 #include "host/table/hdf5/writer.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 enum { ROW, OUTCOME, SUBGROUP, ARM, SCORE, WEIGHT, FOLD, STATUS, COLUMNS };

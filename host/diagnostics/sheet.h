@@ -3,7 +3,7 @@
 #define PB_DIAGNOSTICS_SHEET_H
 
 #include "host/cohort/row_pass.h"
-#include "host/diagnostics/findings.h"
+#include "host/result/findings.h"
 
 // Sums over a sheet's rows are kept in this many lanes, whatever the processor.
 enum { PB_SHEET_ROWS = 256, PB_SHEET_LANES = 8 };

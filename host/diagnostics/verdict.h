@@ -3,7 +3,7 @@
 #ifndef PB_DIAGNOSTICS_VERDICT_H
 #define PB_DIAGNOSTICS_VERDICT_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // The crude estimator alone is judged on the arms as they are.
 static inline int pb_judged_weighting(const pb_options *options) {

@@ -8,6 +8,7 @@
 #include "host/effect/strata.h"
 #include "host/effect/tally.h"
 #include "host/fit/rare_rows.h"
+#include "host/saved/checkpoint.h"
 
 // The models of one response in one subgroup, and the means that they give.
 typedef struct pb_study {

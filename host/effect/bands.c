@@ -5,8 +5,8 @@
 #include "host/inference/critical.h"
 #include "host/inference/few_events.h"
 #include "host/inference/replicates.h"
-#include "host/options/plain_locale.h"
 #include "host/report/words.h"
+#include "host/text/plain_locale.h"
 
 // Percentile limits, under the same conditions as an effect's. `replicates` are `width` apart.
 static void set_band(const pb_result *result, const pb_outcome_report *report,

@@ -8,13 +8,6 @@
 #include "host/report/mask/mask.h"
 #include "kernels/base/status.h"
 
-pb_result *pb_result_new(void) {
-  pb_arena arena = {0};
-  pb_result *result = PB_NEW(&arena, pb_result, 1);
-  if (result) result->arena = arena;
-  return result;
-}
-
 // A negative control with no events has no ratio in any replicate, which harms no other effect.
 static bool fails_only_controls(const pb_result *result, const double *line,
                                 const bool *is_control) {

@@ -2,10 +2,7 @@
 #ifndef PB_EFFECT_CONCLUSION_H
 #define PB_EFFECT_CONCLUSION_H
 
-#include "host/report/result.h"
-
-// An empty result in its own arena; NULL when out of memory.
-pb_result *pb_result_new(void);
+#include "host/result/result.h"
 
 pb_status pb_conclude(pb_result *result, pb_error *error);
 

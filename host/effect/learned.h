@@ -4,8 +4,9 @@
 #define PB_EFFECT_LEARNED_H
 
 #include "host/effect/analysis.h"
+#include "host/learn/lesson.h"
 #include "host/learn/patients.h"
-#include "host/report/learning.h"
+#include "host/result/learning.h"
 
 // One study's patients, with what models that never saw them predict.
 typedef struct pb_cross_fit {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/options/options.h"
 
 typedef enum pb_quantity_kind {

@@ -83,6 +83,7 @@ static pb_status bind_checkpoint(pb_analysis *analysis, pb_error *error) {
     return pb_fail_damaged("checkpoint", analysis->options->checkpoint, error);
   result->resumed = pb_ledger_count(&result->ledger, pb_wanted_replicates(analysis->options));
   analysis->cohort.checkpoint = &analysis->checkpoint;
+  analysis->cohort.tend = pb_checkpoint_tend;
   return PB_OK;
 }
 

@@ -3,7 +3,7 @@
 #define PB_EFFECT_TALLY_H
 
 #include "host/cohort/row_pass.h"
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // Scores are counted in equal bins of their log odds, centred on zero.
 enum { PB_SCORE_BINS = 8192, PB_BINS_PER_LOGIT = 256 };

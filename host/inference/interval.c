@@ -10,7 +10,7 @@
 #include "host/inference/instrument.h"
 #include "host/inference/replicates.h"
 #include "host/inference/tails.h"
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 enum { FEWEST_FOR_NORMAL = 30 };

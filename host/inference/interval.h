@@ -2,7 +2,7 @@
 #ifndef PB_INFERENCE_INTERVAL_H
 #define PB_INFERENCE_INTERVAL_H
 
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/options/options.h"
 
 // One of the groups of rows that an effect compares.

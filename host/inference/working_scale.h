@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 
 typedef struct pb_limits {
   double lower;

@@ -1,5 +1,5 @@
 paribus_part(learn SOURCES deal.c learners.c lesson.c patients.c scales.c
-  USES pb_fit pb_options pb_cpu deps::openblas deps::xxhash OpenMP::OpenMP_C)
+  USES pb_fit pb_result pb_cpu deps::openblas deps::xxhash OpenMP::OpenMP_C)
 add_subdirectory(gp)
 add_subdirectory(network)
 

@@ -3,6 +3,7 @@
 #define PB_LEARN_LEARNER_H
 
 #include "host/options/options.h"
+#include "host/result/facts.h"
 #include "kernels/backend.h"
 #include "kernels/base/arena.h"
 
@@ -35,14 +36,6 @@ typedef struct pb_predictions {
   double *scores;            // the chance of PB_TREATED; only from a model that `has_scores`
   double *effect_variances;  // the posterior's; only from a learner that `has_posterior`
 } pb_predictions;
-
-// What a fit chose or found, for the result.
-typedef struct pb_learned_fact {
-  const char *name;  // a literal, as a JSON key
-  double value;
-} pb_learned_fact;
-
-enum { PB_MOST_LEARNED_FACTS = 8 };
 
 typedef struct pb_learned {
   bool has_scores;  // it learned the arms: alone, or in a head beside the outcome's

@@ -30,13 +30,6 @@ typedef struct pb_teacher {
 pb_status pb_teach(pb_teacher *teacher, const pb_lesson *lesson, pb_learned *model,
                    pb_error *error);
 
-// Each fact's mean over some fits.
-typedef struct pb_fact_means {
-  int count;
-  pb_learned_fact facts[PB_MOST_LEARNED_FACTS];
-  int fits[PB_MOST_LEARNED_FACTS];
-} pb_fact_means;
-
 // Predicts each fold's rows from a fit to the others, within whose range their columns are held.
 // `folds` is [rows], and `facts` starts as zero.
 pb_status pb_cross_predict(pb_teacher *teacher, const pb_lesson *whole, const uint8_t *folds,

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "host/options/catalogue.h"
-#include "host/options/plain_locale.h"
 #include "host/options/spec.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 // `word` is `length` bytes long.

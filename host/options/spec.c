@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/options/plain_locale.h"
-#include "host/system/characters.h"
+#include "host/text/characters.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 // ---- Reading ----

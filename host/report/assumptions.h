@@ -2,7 +2,7 @@
 #ifndef PB_REPORT_ASSUMPTIONS_H
 #define PB_REPORT_ASSUMPTIONS_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 typedef struct pb_assumptions {
   int count;

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "host/options/plain_locale.h"
-#include "host/report/learning.h"
+#include "host/result/learning.h"
 #include "host/system/output.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 static const char *const names[PB_CATE_COLUMNS] = {

@@ -2,7 +2,6 @@
 #ifndef PB_REPORT_CONTROLS_H
 #define PB_REPORT_CONTROLS_H
 
-#include "host/diagnostics/controls.h"
 #include "host/report/words.h"
 
 // ---- without_controls.c ----

@@ -1,7 +1,7 @@
 // The tables of estimates: one for each run of effects, and one of simultaneous limits.
 #include <math.h>
 
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/controls.h"
 
 enum { RATIO_DECIMALS = 3 };

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "host/options/spec.h"
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 static inline json_t *real(double value) {
   return isfinite(value) ? json_real(value) : json_null();

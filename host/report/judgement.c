@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "host/diagnostics/verdict.h"
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/controls.h"
 #include "kernels/base/status.h"
 

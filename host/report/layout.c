@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 #include "paribus/paribus.h"
 
 enum { PAGE_COLUMNS = 100, GAP = 2 };

@@ -3,8 +3,8 @@
 #ifndef PB_REPORT_LEARNING_WORDS_H
 #define PB_REPORT_LEARNING_WORDS_H
 
-#include "host/report/learning.h"
 #include "host/report/words.h"
+#include "host/result/learning.h"
 
 // "boosted trees, cross-fitted in 5 folds"
 const char *pb_learner_words(const pb_page *page);

@@ -2,7 +2,7 @@
 #ifndef PB_REPORT_NOTES_H
 #define PB_REPORT_NOTES_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 typedef struct pb_note {
   const char *text;

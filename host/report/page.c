@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/options/plain_locale.h"
 #include "host/report/controls.h"
 #include "host/report/mask/mask.h"
 #include "host/system/buffer.h"
-#include "host/system/characters.h"
+#include "host/text/characters.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 enum { WIDEST_NUMBER = 10, MOST_DECIMALS = 7, WIDEST_LABEL = 20 };

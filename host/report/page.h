@@ -4,7 +4,7 @@
 
 #include "host/report/layout.h"
 #include "host/report/phrase.h"
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 typedef struct pb_page {
   FILE *out;

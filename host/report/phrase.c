@@ -2,14 +2,10 @@
 
 #include <string.h>
 
-#include "host/diagnostics/findings.h"
-#include "host/system/characters.h"
+#include "host/result/findings.h"
+#include "host/text/characters.h"
 
 enum { MOST_SHOWN = 6 };
-
-bool pb_same_text(const char *first, const char *second) {
-  return first && second ? strcmp(first, second) == 0 : first == second;
-}
 
 const char *pb_phrase_mean(pb_family family, bool capital) {
   if (family == PB_BINOMIAL) return capital ? "Risk" : "risk";

@@ -2,6 +2,7 @@
 #ifndef PB_REPORT_PHRASE_H
 #define PB_REPORT_PHRASE_H
 
+#include "host/text/characters.h"
 #include "kernels/base/arena.h"
 #include "kernels/base/kinds.h"
 
@@ -13,9 +14,6 @@
 static inline const char *pb_or_empty(const char *text) {
   return text ? text : "";
 }
-
-// Either may be NULL.
-bool pb_same_text(const char *first, const char *second);
 
 // What this family's mean is called: mean, risk or rate.
 const char *pb_phrase_mean(pb_family family, bool capital);

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // NULL when out of memory.
 json_t *pb_archive(const pb_result *result);

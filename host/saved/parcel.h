@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "host/saved/ledger.h"
+#include "host/result/ledger.h"
 
 enum { PB_PARCEL_FORMAT = 1 };
 

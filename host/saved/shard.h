@@ -2,7 +2,7 @@
 #ifndef PB_SAVED_SHARD_H
 #define PB_SAVED_SHARD_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 #include "host/saved/parcel.h"
 
 #define PB_SHARD "shard"  // the kind of parcel, and the dataset that holds it

@@ -2,7 +2,7 @@
 #ifndef PB_SAVED_SOUNDNESS_H
 #define PB_SAVED_SOUNDNESS_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // Whether the parts of a restored result fit each other and its options, as the reports rely on.
 // pb_restore has checked each field's own range.

@@ -1,12 +1,12 @@
 // Any table as one contiguous dataset for each column, so that a job reads only what it uses.
 // Sparse blocks stay sparse, and are stored by rows.
-#include "host/system/characters.h"
 #include "host/table/collect.h"
 #include "host/table/hdf5/writer.h"
 #include "host/table/long/long.h"
 #include "host/table/sparse/census.h"
 #include "host/table/sweep.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 typedef struct sparse_copy {
   pb_sparse *block;

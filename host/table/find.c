@@ -2,8 +2,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "host/system/spelling.h"
 #include "host/table/source.h"
+#include "host/text/spelling.h"
 
 enum { SUGGESTIONS = 3 };
 

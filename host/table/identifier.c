@@ -5,9 +5,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "host/system/characters.h"
 #include "host/table/csv/number.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 typedef enum value_kind { POSITIVE, NEGATIVE, REAL, TEXT } value_kind;
 

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "host/system/characters.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 // The slot that holds `text`, or the empty one where it belongs.
 static int32_t *slot_for(const pb_levels *levels, const char *text, size_t size) {

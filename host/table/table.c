@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "host/system/characters.h"
 #include "host/system/machine.h"
 #include "host/table/collect.h"
 #include "host/table/sparse/compressed.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 pb_status pb_table_make(const char *name, const pb_options *options, pb_table_filler *fill,
                         void *context, pb_table **table, pb_error *error) {

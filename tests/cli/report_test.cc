@@ -13,7 +13,7 @@
 
 extern "C" {
 #include "host/cohort/resampling.h"
-#include "host/report/result.h"
+#include "host/result/result.h"
 }
 
 // Stands in for the cohort's weights, with a value that tells where it belongs.

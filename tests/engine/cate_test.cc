@@ -4,7 +4,7 @@
 #include "tests/engine/cohorts.h"
 
 extern "C" {
-#include "host/report/learning.h"
+#include "host/result/learning.h"
 }
 
 namespace {

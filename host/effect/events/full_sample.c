@@ -1,6 +1,6 @@
 // The bins that the rows fall in, and the full sample's curves.
 #include "host/effect/events/events.h"
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 // ---- Bins ----

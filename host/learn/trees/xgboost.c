@@ -6,7 +6,7 @@
 #include <omp.h>
 #include <xgboost/c_api.h>
 
-#include "host/options/plain_locale.h"
+#include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
 #define FUNCTIONS(EACH)               \

@@ -1,6 +1,6 @@
 // The head of the page: the question, its answer, and the verdict on the design.
 #include "host/diagnostics/verdict.h"
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/controls.h"
 #include "host/report/html/html.h"
 #include "host/report/learning_words.h"

@@ -1,6 +1,6 @@
 #include "host/report/html/axis.h"
 
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 
 enum { MOST_TICKS = 12, STEPS = 6 };
 enum { WIDTH = 360, HEIGHT = 262, LEFT = 54, RIGHT = 350, TOP = 26, BOTTOM = 220, TICK = 4 };

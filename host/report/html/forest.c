@@ -1,5 +1,5 @@
 // Forest plots: a figure for each outcome, with a table for each scale.
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/controls.h"
 #include "host/report/html/axis.h"
 

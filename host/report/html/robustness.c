@@ -1,5 +1,5 @@
 // How firm each effect is: its replicates, the estimators' agreement, and unmeasured confounding.
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/html/axis.h"
 
 enum { BINS = 30 };

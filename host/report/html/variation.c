@@ -1,5 +1,5 @@
 // Effects for individuals: the doubly robust effect by quintile of the held-out prediction.
-#include "host/effect/scale.h"
+#include "host/inference/scale.h"
 #include "host/report/html/axis.h"
 #include "host/report/learning_words.h"
 

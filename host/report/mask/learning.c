@@ -1,5 +1,5 @@
 // The masked copy's held-out losses, and its summary of effects for individuals.
-#include "host/report/learning.h"
+#include "host/result/learning.h"
 
 #include "host/report/mask/mask.h"
 

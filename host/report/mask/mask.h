@@ -3,7 +3,7 @@
 #ifndef PB_REPORT_MASK_MASK_H
 #define PB_REPORT_MASK_MASK_H
 
-#include "host/report/result.h"
+#include "host/result/result.h"
 
 // Such a copy if `always_masks` or the user set the option, and else `result`. NULL when out of
 // memory.

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/options/plain_locale.h"
 #include "host/table/arrow/frame.h"
 #include "host/table/csv/number.h"
 #include "host/table/identifier.h"
 #include "host/table/text.h"
+#include "host/text/plain_locale.h"
 
 enum { VIEW_BYTES = 16, INLINE_BYTES = 12, LIMBS = 8, DIGITS = 81 };
 

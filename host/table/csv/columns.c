@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "host/system/characters.h"
 #include "host/table/csv/file.h"
 #include "host/table/levels.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 // Among mostly words, this many distinct numbers still pass as categories. Whole numbers over a
 // wider span than any categories', mixed with codes such as A17, are identifiers.

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/system/characters.h"
 #include "host/table/hdf5/scan.h"
+#include "host/text/characters.h"
 
 enum { LISTED_GROUPS = 8, DEEPEST_GROUP = 8 };
 

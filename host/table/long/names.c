@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/options/plain_locale.h"
 #include "host/table/long/state.h"
+#include "host/text/plain_locale.h"
 
 pb_status pb_open_companion(const pb_table *patients, const char *path, const char *output,
                             pb_table **table, pb_error *error) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/system/characters.h"
 #include "host/table/long/state.h"
+#include "host/text/characters.h"
 
 // ---- The patients ----
 

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "host/system/characters.h"
 #include "host/table/csv/number.h"
 #include "host/table/levels.h"
 #include "host/table/packages/file.h"
 #include "host/table/text.h"
+#include "host/text/characters.h"
 
 // SAS ignores letter case in a format's name, and follows it with a width, as in SEXF8.
 const char *pb_labels_name(pb_table *table, const char *set) {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/system/characters.h"
 #include "host/table/packages/file.h"
+#include "host/text/characters.h"
 
 // ---- Format catalogues ----
 

@@ -1,6 +1,13 @@
-#include "host/report/result.h"
+#include "host/result/result.h"
 
-#include "host/report/phrase.h"
+#include "host/text/characters.h"
+
+pb_result *pb_result_new(void) {
+  pb_arena arena = {0};
+  pb_result *result = PB_NEW(&arena, pb_result, 1);
+  if (result) result->arena = arena;
+  return result;
+}
 
 void pb_result_free(pb_result *result) {
   if (result) pb_arena_free(&result->arena);

@@ -1,6 +1,6 @@
 // The curves of an outcome with event times.
-#ifndef PB_REPORT_CURVES_H
-#define PB_REPORT_CURVES_H
+#ifndef PB_RESULT_CURVES_H
+#define PB_RESULT_CURVES_H
 
 #include "host/options/options.h"
 #include "kernels/math/exits.h"

@@ -1,6 +1,6 @@
 // The scales on which two arms are compared. Shards store their numbers.
-#ifndef PB_EFFECT_SCALE_H
-#define PB_EFFECT_SCALE_H
+#ifndef PB_INFERENCE_SCALE_H
+#define PB_INFERENCE_SCALE_H
 
 #include <stdbool.h>
 #include <string.h>

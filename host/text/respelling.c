@@ -3,7 +3,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 
 enum { LONGEST_FOLD = 32 };
 

@@ -1,6 +1,6 @@
 // The finished replicates, each as a line of numbers.
-#ifndef PB_SAVED_LEDGER_H
-#define PB_SAVED_LEDGER_H
+#ifndef PB_RESULT_LEDGER_H
+#define PB_RESULT_LEDGER_H
 
 #include "host/team/team.h"
 

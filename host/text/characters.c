@@ -1,4 +1,4 @@
-#include "host/system/characters.h"
+#include "host/text/characters.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +14,10 @@ static int32_t decode(const char *text, size_t *length) {
   const utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text, -1, &code);
   *length = size > 0 ? (size_t)size : 1;
   return code;
+}
+
+bool pb_same_text(const char *first, const char *second) {
+  return first && second ? strcmp(first, second) == 0 : first == second;
 }
 
 bool pb_text_is_utf8(const char *text) {

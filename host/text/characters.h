@@ -1,10 +1,13 @@
 // UTF-8 that came from the user.
-#ifndef PB_SYSTEM_CHARACTERS_H
-#define PB_SYSTEM_CHARACTERS_H
+#ifndef PB_TEXT_CHARACTERS_H
+#define PB_TEXT_CHARACTERS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+// Either may be NULL.
+bool pb_same_text(const char *first, const char *second);
 
 bool pb_text_is_utf8(const char *text);
 

@@ -1,6 +1,6 @@
 // Numbers are read and written with a decimal point, whatever locale the calling program has set.
-#ifndef PB_OPTIONS_PLAIN_LOCALE_H
-#define PB_OPTIONS_PLAIN_LOCALE_H
+#ifndef PB_TEXT_PLAIN_LOCALE_H
+#define PB_TEXT_PLAIN_LOCALE_H
 
 #include <locale.h>
 

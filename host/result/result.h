@@ -1,13 +1,14 @@
 // Everything that a run found. All of it lives in `arena`, the struct too.
-#ifndef PB_REPORT_RESULT_H
-#define PB_REPORT_RESULT_H
+#ifndef PB_RESULT_RESULT_H
+#define PB_RESULT_RESULT_H
 
 #include "host/cohort/row_weights.h"
 #include "host/design/design.h"
-#include "host/diagnostics/findings.h"
 #include "host/inference/interval.h"
-#include "host/report/curves.h"
-#include "host/saved/ledger.h"
+#include "host/result/curves.h"
+#include "host/result/findings.h"
+#include "host/result/ledger.h"
+#include "host/result/systematic_error.h"
 
 // Changes whenever a reader of the JSON or HDF5 result could be misled.
 enum { PB_RESULT_FORMAT = 1 };
@@ -170,7 +171,7 @@ struct pb_result {
   pb_effect *differences;  // likewise, for each subgroup but the first
   pb_dossier *dossiers;    // of the effects, and then of the differences
   int64_t systematic_error_count;
-  const struct pb_systematic_error *systematic_errors;  // see host/diagnostics/controls.h
+  const pb_systematic_error *systematic_errors;
   pb_lines ledger;
   pb_bootstrap_report bootstrap;
   pb_row_weights *row_weights;  // what --save-weights needs; NULL without it
@@ -187,10 +188,13 @@ struct pb_result {
   double fit_seconds;
   double bootstrap_seconds;
 
-  // See host/report/learning.h. No shard has either.
+  // See host/result/learning.h. No shard has either.
   struct pb_learning *learning;        // [outcome_count], with a flexible learner; else NULL
   struct pb_individuals *individuals;  // from cate; else NULL
 };
+
+// An empty result in its own arena; NULL when out of memory.
+pb_result *pb_result_new(void);
 
 // The rows that a diagnosis concerns.
 static inline pb_outcome_report *pb_diagnosed(const pb_result *result,

@@ -1,6 +1,6 @@
 // How near a typed name is to a known one. It is inline, as the program uses it beside the library.
-#ifndef PB_SYSTEM_SPELLING_H
-#define PB_SYSTEM_SPELLING_H
+#ifndef PB_TEXT_SPELLING_H
+#define PB_TEXT_SPELLING_H
 
 #include <ctype.h>
 #include <string.h>

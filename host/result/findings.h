@@ -1,6 +1,6 @@
 // The finished diagnostics, as a result holds them. What has no meaning, or is hidden, is NaN.
-#ifndef PB_DIAGNOSTICS_FINDINGS_H
-#define PB_DIAGNOSTICS_FINDINGS_H
+#ifndef PB_RESULT_FINDINGS_H
+#define PB_RESULT_FINDINGS_H
 
 #include <math.h>
 #include <string.h>

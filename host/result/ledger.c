@@ -1,4 +1,4 @@
-#include "host/saved/ledger.h"
+#include "host/result/ledger.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 // What a result holds of its learners, and of effects for individuals.
-#ifndef PB_REPORT_LEARNING_H
-#define PB_REPORT_LEARNING_H
+#ifndef PB_RESULT_LEARNING_H
+#define PB_RESULT_LEARNING_H
 
-#include "host/learn/lesson.h"
-#include "host/report/result.h"
+#include "host/result/facts.h"
+#include "host/result/result.h"
 
 // One cross-fitted model. Losses are means over held-out rows: of the squared error for a
 // continuous outcome, and else of the log loss.
