@@ -6,6 +6,8 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,21 +50,22 @@ SCENARIOS = {
 class Run(NamedTuple):
     rows: int
     scenario: str
-    replicates: int = 39  # (B + 1) / 40 is a whole rank
+    replicates: int  # (B + 1) / 40 is a whole rank
     option: tuple[str, str] | None = None
 
 
 OVERLAPS = ("good overlap", "poor overlap", "very poor overlap")
 OPTIONS = (("resample", "exponential"), ("resample", "multinomial"), ("interval", "bca"))
+REPLICATES = {500: 999, 5000: 199, 50000: 119}
 STUDY = (
-    Run(200, "good overlap"),
+    Run(200, "good overlap", 999),
+    *(Run(rows, name, replicates) for rows, replicates in REPLICATES.items() for name in SCENARIOS),
     *(
-        Run(500, name, 199 if name in ("good overlap", "very poor overlap") else 39)
-        for name in SCENARIOS
+        Run(rows, name, max(replicates, 199 * ("bca" in option)), option)  # BCa reads further out
+        for rows, replicates in REPLICATES.items()
+        for name in OVERLAPS[:2]
+        for option in OPTIONS
     ),
-    *(Run(5000, name, 119 if name == "very poor overlap" else 39) for name in SCENARIOS),
-    *(Run(50000, name) for name in OVERLAPS),
-    *(Run(500, "poor overlap", 199 if "bca" in option else 39, option) for option in OPTIONS),
 )
 
 
@@ -253,13 +256,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cohorts", type=int, default=1000)
     parser.add_argument("--most-rows", type=int, default=50000, help="skip larger cohorts")
+    parser.add_argument("--store", type=Path, help="a folder that keeps each run, to resume from")
     options = parser.parse_args()
     summaries = {}
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for run in STUDY:
-            if run.rows <= options.most_rows:
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool, TemporaryDirectory() as scratch:
+        for run in sorted(STUDY, key=lambda run: run.rows):
+            if run.rows > options.most_rows:
+                break
+            path = Path(options.store or scratch) / f"{run} x {options.cohorts}.npy"
+            if not path.exists():
                 cohorts = pool.map(partial(analyse, run), range(options.cohorts), chunksize=10)
-                summaries[run] = summarise(run, np.array(list(cohorts)))
+                np.save(path, list(cohorts))
+            summaries[run] = summarise(run, np.load(path))
     report(summaries)
 
 

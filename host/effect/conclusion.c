@@ -98,6 +98,7 @@ static pb_status conclude(pb_result *result, pb_arena *scratch, pb_error *error)
     evidence[i].instrument = dossier->has_instrument ? &dossier->instrument : NULL;
     evidence[i].replicates = pb_line(&result->ledger, wanted.first) + PB_LINE_VALUES + i;
     evidence[i].replicate_count = pb_span_length(wanted);
+    evidence[i].is_learned = pb_is_learned(options);
     evidence[i].stride = result->ledger.width;
     PB_TRY(pb_infer(&evidence[i], options->interval, options->level, &result->effects[i],
                     &result->arena, error));

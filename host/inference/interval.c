@@ -198,11 +198,23 @@ static bool check_error(const inference *self, const char *method, double se) {
   return !isnan(se) && check_spread(self, se);
 }
 
+// Returns whether they need widening.
+static bool allow_for_tails(const inference *self, bool widens, pb_limits *offsets) {
+  pb_limits wider = *offsets;
+  if (!pb_allow_for_tails(self->evidence, self->tail, &wider)) return false;
+  EXPLAIN(self, "A few %s carry much of the error, so the interval %s.",
+          self->evidence->clusters > 0 ? "clusters" : "rows",
+          widens ? "is widened" : "may be too narrow. A bootstrap one allows for that");
+  if (widens) *offsets = wider;
+  return true;
+}
+
 static void sandwich_interval(const inference *self) {
   const double se = self->effect->se_sandwich;
   if (!check_error(self, "sandwich", se)) return;
-  const double half = critical_value(self) * se;
-  set_offsets(self, "sandwich", -half, half);
+  pb_limits offsets = {-critical_value(self) * se, critical_value(self) * se};
+  (void)allow_for_tails(self, self->evidence->is_learned, &offsets);
+  set_offsets(self, "sandwich", offsets.lower, offsets.upper);
 }
 
 // Sets limits that were read from the replicates, on the working scale.
@@ -215,10 +227,7 @@ static void set_bootstrap_limits(const inference *self, const char *method, doub
             100 * (stretch - 1));
   }
   pb_limits offsets = {stretch * (lower - self->centre), stretch * (upper - self->centre)};
-  if (pb_allow_for_tails(self->evidence, self->tail, &offsets)) {
-    EXPLAIN(self, "A few %s carry much of the error, so the interval is widened.",
-            clusters > 0 ? "clusters" : "rows");
-  } else if (clusters == 0) {
+  if (!allow_for_tails(self, true, &offsets) && clusters == 0) {
     set_limits(self, method, pb_from_working_scale(self->evidence->scale, lower, upper));
     return;
   }

@@ -33,6 +33,7 @@ typedef struct pb_evidence {
   // powers, and an `ipw` estimate less the crude one, on the working scale.
   double influential;
   double adjustment;
+  bool is_learned;   // so the default interval has no replicates
   int64_t clusters;  // 0: the rows are independent
   pb_family family;
   // PB_CONTROL and PB_TREATED. A difference between subgroups has those of the other subgroup too,

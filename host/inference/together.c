@@ -72,7 +72,8 @@ static pb_limits limits_of(const family *self, const pb_evidence *evidence,
   const double widens = has_interval(effect, pb_interval_names[PB_WIDENED]);
   pb_limits offsets = {-half + widens * pb_lower_allowance(evidence),
                        half + widens * pb_upper_allowance(evidence)};
-  if (is_pooled(effect)) (void)pb_allow_for_tails(evidence, self->sidak_tail, &offsets);
+  if (is_pooled(effect) || evidence->is_learned)
+    (void)pb_allow_for_tails(evidence, self->sidak_tail, &offsets);
   return pb_from_working_scale(evidence->scale, centre + offsets.lower, centre + offsets.upper);
 }
 

@@ -84,6 +84,23 @@ def test_a_few_influential_rows_widen_the_default(size):
     assert "widened" in found["reason"] and not plain["reason"]
 
 
+def test_the_sandwich_interval_only_warns_and_a_learners_is_widened():
+    data = known_scores(2.5)
+    data["x"] = special.logit(data["e"])
+    roles = {"treatment": "t", "outcome": "y", "propensity": "e", "estimator": "ipw"}
+    (plain,) = paribus.estimate(data, **roles, replicates=0).estimates
+    half = special.ndtri(0.975) * plain["se_sandwich"]
+    assert [plain["lower"], plain["upper"]] == approx(plain["estimate"] + np.array([-half, half]))
+    assert "too narrow" in plain["reason"]
+
+    roles |= {"estimator": "aipw", "covariates": "x", "learner": "gp", "folds": 2}
+    (found,) = paribus.estimate(data, **roles).estimates
+    (plain,) = paribus.estimate(data, **roles, interval="percentile").estimates
+    assert plain["upper"] - plain["lower"] == approx(2 * 1.959964 * plain["se_sandwich"])
+    assert found["upper"] - found["lower"] > 1.05 * (plain["upper"] - plain["lower"])
+    assert found["interval"] == "influence" and "widened" in found["reason"]
+
+
 def test_good_overlap_leaves_the_percentile_interval():
     data = known_scores(0.5)
     assert weighted(data).estimates == weighted(data, interval="percentile").estimates

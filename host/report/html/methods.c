@@ -182,7 +182,8 @@ static const char *intervals(const pb_page *page) {
                 pb_page_count(page, result->bootstrap.replicates),
                 result->bootstrap.scheme == PB_POISSON ? "Poisson"
                                                        : pb_scheme_names[result->bootstrap.scheme]),
-      PB_CLAUSE(page, resamples && options->interval == PB_INTERVAL_AUTO,
+      PB_CLAUSE(page,
+                (resamples || pb_is_learned(options)) && options->interval == PB_INTERVAL_AUTO,
                 "Any whose error came from a few observations was widened to allow for that."),
       PB_CLAUSE(page, resamples && options->interval == PB_WIDENED,
                 "These are normal intervals with one limit moved out, to allow for the bias of "
