@@ -1,4 +1,5 @@
 #include "host/report/controls.h"
+#include "host/result/learning.h"
 
 typedef struct selection {
   const pb_result *whole;
@@ -55,6 +56,7 @@ const pb_result *pb_without_controls(const pb_result *result, pb_arena *arena) {
   kept->differences = PB_NEW(arena, pb_effect, result->difference_count);
   kept->diagnoses = PB_NEW(arena, pb_diagnosis, result->diagnosis_count);
   kept->replicates = PB_NEW(arena, double, width * result->bootstrap.replicates);
+  if (result->learning) kept->learning = PB_NEW(arena, pb_learning, result->outcome_count);
   kept->dossiers = NULL;
   const selection self = {result, kept, PB_NEW(arena, int64_t, result->diagnosis_count), arena};
   const int64_t groups = pb_result_subgroup_count(result);
@@ -66,6 +68,7 @@ const pb_result *pb_without_controls(const pb_result *result, pb_arena *arena) {
     if (report->outcome.is_control) continue;
     for (int64_t i = -gaps; i < 0; i++)
       kept->differences[kept->difference_count++] = differences[i];
+    if (result->learning) kept->learning[kept->outcome_count] = result->learning[k];
     pb_outcome_report *copy = &kept->outcomes[kept->outcome_count++];
     *copy = *report;
     keep_diagnosis(&self, copy);

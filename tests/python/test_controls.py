@@ -228,3 +228,11 @@ def test_event_times_are_judged_on_the_hazard_ratio(shared):
     assert result.to_html().count("Estimated effect on") == 1
     listed = run(data, outcome="N,y", time="D,days", **settings)
     assert str(listed) == str(result)
+
+
+def test_an_outcome_after_its_controls_keeps_its_own_held_out_loss():
+    data = make(controls=5, rows=200)
+    data["y"] = 1000 * data["x"]
+    result = run(data, outcome=["N", "y"], learner="gp", folds=2, estimator="aipw")
+    [own] = pick(result.to_dict()["learning"], outcome="y")
+    assert f"({own['outcome_model']['baseline_loss']:.0f} with" in str(result)
