@@ -3,21 +3,11 @@
 // OpenBLAS would pack both factors however small they are, and falls back on SSE3 when a processor
 // is newer than it is.
 #include "kernels/cpu/multiply.h"
+#include "kernels/cpu/patch.h"
 #include "kernels/cpu/vector_kernels.h"
 #include "kernels/math/activation.h"
 
-// A patch of PATCH_ROWS by PATCH_VECTORS accumulators all but fills the vector registers.
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, PATCH_VECTORS = 4 };
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32, PATCH_VECTORS = 2 };
-#elif defined(__aarch64__)
-enum { VECTOR_BYTES = 16, PATCH_VECTORS = 4 };
-#else
-enum { VECTOR_BYTES = 16, PATCH_VECTORS = 2 };
-#endif
 enum {
-  PATCH_ROWS = 6,
   PATCH_BYTES = PATCH_VECTORS * VECTOR_BYTES,
   SLICE = 128,      // of the depth: that much of a patch's columns stays in the first cache
   FAR_BYTES = 1024  // rows further apart than this crowd into a few of its sets, and are packed

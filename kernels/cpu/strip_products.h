@@ -5,22 +5,12 @@
 #ifndef PB_CPU_STRIP_PRODUCTS_H
 #define PB_CPU_STRIP_PRODUCTS_H
 
+#include "kernels/cpu/patch.h"
 #include "kernels/cpu/vector_kernels.h"
 
-// A patch of PATCH_LINES by PATCH_VECTORS accumulators all but fills the vector registers.
-#if defined(__AVX512F__)
-enum { VECTOR = 16, PATCH_VECTORS = 4 };
-#elif defined(__AVX2__)
-enum { VECTOR = 8, PATCH_VECTORS = 2 };
-#elif defined(__aarch64__)
-enum { VECTOR = 4, PATCH_VECTORS = 4 };
-#else
-enum { VECTOR = 4, PATCH_VECTORS = 2 };
-#endif
-enum { PATCH_LINES = 6, LINE_VECTORS = PB_LANES / VECTOR };
+enum { VECTOR = VECTOR_BYTES / sizeof(float), LINE_VECTORS = PB_LANES / VECTOR };
 
-typedef float vector
-    __attribute__((vector_size(VECTOR * sizeof(float)), aligned(sizeof(float)), may_alias));
+typedef float vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(float)), may_alias));
 
 typedef struct strip {
   const pb_strip_matrix *matrix;
@@ -40,7 +30,7 @@ PB_INLINE void multiply_patch(const strip *z, bool forward, bool squared, int64_
   const int64_t line_step = forward ? 1 : PB_STRIP_ROWS;
   const int64_t depth_step = forward ? PB_STRIP_ROWS : 1;
   for (int part = 0; part < LINE_VECTORS; part += PATCH_VECTORS) {
-    vector sums[PATCH_LINES][PATCH_VECTORS] = {0};
+    vector sums[PATCH_ROWS][PATCH_VECTORS] = {0};
     for (int64_t k = 0; k < depth; k++) {
       const vector *factors = (const vector *)in[forward ? columns[k] : k * z->pitch] + part;
 #pragma GCC unroll 6
@@ -117,8 +107,8 @@ PB_INLINE void backward_by_column(const strip *z, bool squared, const pb_lanes *
 static void multiply_forward(const strip *z, const pb_lanes *offsets, pb_lanes *out) {
   for (int64_t first = 0; first < z->rows; first += PB_STRIP_ROWS) {
     const strip part = strip_from(z, first);
-    for (int64_t row = 0; row < part.rows; row += PATCH_LINES)
-      multiply_patch(&part, true, false, row, PATCH_LINES, offsets, out + first * z->pitch);
+    for (int64_t row = 0; row < part.rows; row += PATCH_ROWS)
+      multiply_patch(&part, true, false, row, PATCH_ROWS, offsets, out + first * z->pitch);
   }
   if (z->matrix->entries) {
     forward_by_column(z, offsets, out);
@@ -141,8 +131,8 @@ PB_INLINE void backward_dense(const strip *z, bool squared, const pb_lanes *shar
                               pb_lanes *scores) {
   const int64_t dense = z->matrix->dense_count;
   int64_t slot = 0;
-  for (; slot + PATCH_LINES <= dense; slot += PATCH_LINES) {
-    multiply_patch(z, false, squared, slot, PATCH_LINES, shares, scores);
+  for (; slot + PATCH_ROWS <= dense; slot += PATCH_ROWS) {
+    multiply_patch(z, false, squared, slot, PATCH_ROWS, shares, scores);
   }
   for (; slot + 2 <= dense; slot += 2) multiply_patch(z, false, squared, slot, 2, shares, scores);
   if (slot < dense) multiply_patch(z, false, squared, slot, 1, shares, scores);
