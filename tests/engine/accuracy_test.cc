@@ -15,13 +15,8 @@ std::vector<double> Prevalences(double least, double most, int count) {
   return prevalences;
 }
 
-class Accuracy : public testing::TestWithParam<Target> {
+class Accuracy : public OnTarget {
  protected:
-  void SetUp() override {
-    emulator::reset();
-    if (BackendFor(GetParam()) == nullptr) GTEST_SKIP() << "no GPU";
-  }
-
   // The emulator is slow, so it gets smaller cohorts and one scheme.
   static bool Emulated() { return GetParam().kind == Target::EMULATOR; }
   static size_t Rows(size_t rows) { return Emulated() ? rows / 8 : rows; }

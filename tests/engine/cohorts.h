@@ -83,6 +83,14 @@ inline void PrintTo(const Target &target, std::ostream *out) {
 // failure if PARIBUS_REQUIRE_GPU is set.
 const pb_backend *BackendFor(const Target &target);
 
+// A test on each of several targets, which is skipped on a GPU that is not there.
+class OnTarget : public testing::TestWithParam<Target> {
+ protected:
+  void SetUp() override {
+    if (BackendFor(GetParam()) == nullptr) GTEST_SKIP() << "no GPU";
+  }
+};
+
 using Options = std::unique_ptr<pb_options, decltype(&pb_options_free)>;
 Options MakeOptions(const Settings &settings);
 

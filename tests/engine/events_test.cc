@@ -18,13 +18,8 @@ Cohort MakeTimedCohort(size_t rows) {
   return cohort;
 }
 
-class EventTimes : public testing::TestWithParam<Target> {
+class EventTimes : public OnTarget {
  protected:
-  void SetUp() override {
-    emulator::reset();
-    if (BackendFor(GetParam()) == nullptr) GTEST_SKIP() << "no GPU";
-  }
-
   static void ExpectTheCpusResult(size_t rows, Settings settings) {
     settings.insert({{"outcome", "y,y2"}, {"estimator", "crude,ipw"}, {"replicates", "12"}});
     const Cohort cohort = MakeTimedCohort(rows);

@@ -425,7 +425,6 @@ TEST_F(Process, TakesAConstantOutcomeAndNoColumns) {
 class ProcessOn : public Process, public testing::WithParamInterface<Target> {};
 
 TEST_P(ProcessOn, ADeviceAgreesWithTheProcessor) {
-  emulator::reset();
   const pb_backend *backend = BackendFor(GetParam());
   if (backend == nullptr) GTEST_SKIP() << "no GPU";
   DrawSimply();

@@ -263,7 +263,6 @@ TEST_F(Network, ThreadsThatShareAStepLeaveItsBits) {
 class NetworkOnDevice : public Network, public testing::WithParamInterface<Target> {};
 
 TEST_P(NetworkOnDevice, TrainsAsTheProcessorDoes) {
-  emulator::reset();
   const pb_backend *backend = BackendFor(GetParam());
   if (backend == nullptr) GTEST_SKIP() << "no GPU";
   options_.learn_weights = options_.propensity_head = true;
@@ -275,7 +274,6 @@ TEST_P(NetworkOnDevice, TrainsAsTheProcessorDoes) {
 }
 
 TEST_P(NetworkOnDevice, ThreadsShareItForAWholeFit) {
-  emulator::reset();
   const pb_backend *backend = BackendFor(GetParam());
   if (backend == nullptr) GTEST_SKIP() << "no GPU";
   Column expected;

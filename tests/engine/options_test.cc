@@ -233,13 +233,8 @@ void ExpectReplicates(const Trial &trial) {
               static_cast<long long>(result.bootstrap.refitted_exactly));
 }
 
-class EveryOption : public testing::TestWithParam<Target> {
+class EveryOption : public OnTarget {
  protected:
-  void SetUp() override {
-    emulator::reset();
-    if (BackendFor(GetParam()) == nullptr) GTEST_SKIP() << "no GPU";
-  }
-
   static bool Emulated() { return GetParam().kind == Target::EMULATOR; }
 
   // Without replicates, it checks the estimates.

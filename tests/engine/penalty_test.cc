@@ -33,13 +33,8 @@ void ExpectSameLassos(const Outcome &run, const Outcome &plain) {
   }
 }
 
-class Lassos : public testing::TestWithParam<Target> {
+class Lassos : public OnTarget {
  protected:
-  void SetUp() override {
-    emulator::reset();
-    if (BackendFor(GetParam()) == nullptr) GTEST_SKIP() << "no GPU";
-  }
-
   static void ExpectTheCpusLassos(const Cohort &cohort, Settings settings) {
     settings.insert({{"estimator", "ipw,aipw"}, {"replicates", "12"}, {"penalty", "0.01"}});
     ExpectSameLassos(Estimate(cohort, settings, GetParam()), Estimate(cohort, settings));

@@ -71,7 +71,6 @@ TEST_F(Batch, ShortAttemptsAddUp) {
 }
 
 TEST_F(Batch, ACheckpointMovesBetweenDevicesAndTeams) {
-  emulator::reset();
   Use(MakeCohort({900, 4, {0.01}}), {});
   const Outcome plain = Run();
   const Settings checkpoint = {{"checkpoint", scratch_.Path("work")}};

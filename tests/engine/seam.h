@@ -30,7 +30,6 @@ class Seam : public testing::TestWithParam<Target> {
   static constexpr int64_t kWindow = 256;
 
   void SetUp() override {
-    emulator::reset();
     backend_ = BackendFor(GetParam());
     if (backend_ == nullptr) GTEST_SKIP() << "no GPU";
     const pb_backend_request request = {0, 2, 0, GetParam().variant};

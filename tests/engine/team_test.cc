@@ -47,7 +47,6 @@ TEST_F(Batch, RanksShareTheExactFits) {
 }
 
 TEST_F(Batch, RanksMayDifferInMemoryAndDevice) {
-  emulator::reset();
   Use(MakeCohort({8 * PB_BLOCK_ROWS, 3, {0.0004}}), {{"replicates", "8"}});
   const std::vector<Outcome> runs = RunTeam(2, [](int rank) {
     return rank == 0 ? Settings{{"memory", "100M"}} : Settings{{"device", "cuda"}};
@@ -89,13 +88,11 @@ TEST_F(Batch, TwoGpusShareOneProcess) {
 }
 
 TEST_F(Batch, AMissingOrFaultyGpuEndsTheOthers) {
-  emulator::reset();
   Use(MakeCohort({700, 10}), {{"replicates", "8"}});
   EXPECT_THAT(Run({{"device", "cuda:0,2"}}).message, HasSubstr("no CUDA device 2"));
   emulator::settings.product_factor = 1.1F;
   EXPECT_THAT(Run({{"device", "cuda:all"}}).message, HasSubstr("disagree"));
   EXPECT_EQ(emulator::live_objects(), 0);
-  emulator::reset();
 }
 
 }  // namespace
