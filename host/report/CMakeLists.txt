@@ -5,7 +5,7 @@ string(REGEX REPLACE "(..)" "0x\\1," template "${template}")
 file(CONFIGURE OUTPUT template.inc CONTENT "${template}\n")
 
 paribus_part(report
-  SOURCES arm_tables.c assumptions.c diagnosis_tables.c effect_tables.c files.c hdf5_result.c
+  SOURCES arm_tables.c assumptions.c diagnosis_tables.c effect_tables.c files.c rehearsal.c hdf5_result.c
     heading.c json.c json_diagnostics.c judgement.c layout.c notes.c page.c penalty_words.c phrase.c text.c
     words.c
     controls.c json_controls.c without_controls.c html/controls.c

@@ -49,7 +49,7 @@ static pb_status write_rows(const pb_individuals *all, const pb_output *output, 
 pb_status pb_result_write_cate(const pb_result *result, const char *path, pb_error *error) {
   if (!result->individuals)
     return PB_FAIL(error, PB_BAD_INPUT, "only a result of cate has effects for individuals");
-  PB_TRY(pb_output_check(path, result->individuals->path, error));
+  PB_TRY(pb_output_spare(path, result->individuals->path, error));
   pb_output output = {0};
   pb_status status = pb_output_begin(&output, path, result->data_path, error);
   if (status == PB_OK) status = write_rows(result->individuals, &output, error);

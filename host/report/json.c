@@ -1,4 +1,5 @@
-// A result as JSON.
+#include "host/report/json.h"
+
 #include "host/cohort/resampling.h"
 #include "host/report/assumptions.h"
 #include "host/report/json_values.h"
@@ -237,17 +238,23 @@ static json_t *document(const pb_result *result, pb_arena *arena) {
   return with(answer, "run", run(result));
 }
 
-pb_status pb_result_json(const pb_result *result, char **json, pb_error *error) {
+char *pb_shown_json(const pb_result *shown) {
   pb_arena arena = {0};
-  const pb_result *shown = pb_shown_result(result, false, &arena);
-  json_t *root = shown ? document(shown, &arena) : NULL;
+  json_t *root = document(shown, &arena);
   // Escapes keep a name's control characters away from a terminal.
   pb_buffer buffer;
   const bool is_whole = pb_buffer_open(&buffer) && !arena.failed &&
                         json_dumpf(root, buffer.out, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0;
-  *json = pb_buffer_close(&buffer, is_whole);
+  char *text = pb_buffer_close(&buffer, is_whole);
   json_decref(root);
-  *json = pb_insert_balance(*json, shown);
+  pb_arena_free(&arena);
+  return pb_insert_balance(text, shown);
+}
+
+pb_status pb_result_json(const pb_result *result, char **json, pb_error *error) {
+  pb_arena arena = {0};
+  const pb_result *shown = pb_shown_result(result, false, &arena);
+  *json = shown ? pb_shown_json(shown) : NULL;
   pb_arena_free(&arena);
   return *json ? PB_OK : PB_OUT_OF_MEMORY(error);
 }

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -76,16 +75,22 @@ static char *create_for_stream(void) {
   return create_beside(stem, 0600);
 }
 
-pb_status pb_output_begin(pb_output *output, const char *path, const char *input, pb_error *error) {
-  *output = (pb_output){0};
-  if (!*path) return PB_FAIL(error, PB_BAD_INPUT, "the output's name is empty");
+pb_status pb_output_spare(const char *path, const char *input, pb_error *error) {
   struct stat target;
   struct stat source;
-  const bool exists = stat(path, &target) == 0;
-  if (exists && S_ISREG(target.st_mode) && input && stat(input, &source) == 0 &&
+  if (input && stat(path, &target) == 0 && S_ISREG(target.st_mode) && stat(input, &source) == 0 &&
       same_file(&target, &source)) {
     return PB_FAIL(error, PB_BAD_INPUT, "the output %s is the input; choose another name", path);
   }
+  return PB_OK;
+}
+
+pb_status pb_output_begin(pb_output *output, const char *path, const char *input, pb_error *error) {
+  *output = (pb_output){0};
+  if (!*path) return PB_FAIL(error, PB_BAD_INPUT, "the output's name is empty");
+  PB_TRY(pb_output_spare(path, input, error));
+  struct stat target;
+  const bool exists = stat(path, &target) == 0;
   if (exists && S_ISDIR(target.st_mode)) {
     return PB_FAIL(error, PB_BAD_INPUT, "the output %s is a folder; name a file", path);
   }
@@ -127,11 +132,17 @@ static bool is_temporary(const char *name, const char *stem) {
   return end > 0 && name[length + end] == '\0';
 }
 
-static void remove_leftovers(const char *path) {
+// Returns the file's own name, and writes a path to its folder.
+static const char *split(const char *path, char folder[PATH_MAX]) {
   const char *slash = strrchr(path, '/');
-  const char *stem = slash ? slash + 1 : path;
+  const char *name = slash ? slash + 1 : path;
+  (void)snprintf(folder, PATH_MAX, "%.*s.", (int)(name - path), path);
+  return name;
+}
+
+static void remove_leftovers(const char *path) {
   char name[PATH_MAX];
-  (void)snprintf(name, sizeof name, "%.*s.", (int)(stem - path), path);
+  const char *stem = split(path, name);
   DIR *folder = opendir(name);
   if (!folder) return;
   for (const struct dirent *entry = NULL; (entry = readdir(folder));) {
@@ -188,9 +199,18 @@ pb_status pb_output_write(const char *path, const char *input, const void *bytes
       error);
 }
 
-pb_status pb_output_check(const char *path, const char *input, pb_error *error) {
+pb_status pb_output_rehearse(const char *path, const char *input, char place[PATH_MAX],
+                             pb_error *error) {
   pb_output output = {0};
-  if (path) PB_TRY(pb_output_begin(&output, path, input, error));
+  PB_TRY(pb_output_begin(&output, path, input, error));
+  const char *name = split(output.path, place);
+  char folder[PATH_MAX];
+  (void)snprintf(place, PATH_MAX, "%s/%s", realpath(place, folder) ? folder : "", name);
   (void)pb_output_end(&output, PB_BAD_INPUT, error);
   return PB_OK;
+}
+
+pb_status pb_output_check(const char *path, const char *input, pb_error *error) {
+  char place[PATH_MAX];
+  return path ? pb_output_rehearse(path, input, place, error) : PB_OK;
 }
