@@ -81,7 +81,7 @@ const char *pb_calibrated_limit_words(const pb_page *page, const pb_effect *effe
 
 // ---- The table of fits ----
 
-enum { PLACE, ESTIMATOR, SCALE, USED, MEAN, DEVIATION, SIZE, MISSES, STILL_MISSES };
+enum { ESTIMATOR = PB_BIAS_PLACE + 1, SCALE, USED, MEAN, DEVIATION, SIZE, MISSES, STILL_MISSES };
 
 const char *const pb_bias_headings[PB_BIAS_COLUMNS] = {
     [USED] = "controls",    [MEAN] = "mean",     [DEVIATION] = "sd",
@@ -89,7 +89,7 @@ const char *const pb_bias_headings[PB_BIAS_COLUMNS] = {
 
 void pb_fill_bias_row(const pb_page *page, const pb_systematic_error *fit, const char **row) {
   const pb_bias_model *model = fit->model;
-  row[PLACE] = pb_bias_place_words(page, fit);
+  row[PB_BIAS_PLACE] = pb_bias_place_words(page, fit);
   row[ESTIMATOR] = fit->estimator;
   row[SCALE] = pb_bias_scale_words(page, fit);
   row[USED] = pb_page_count(page, fit->used);
@@ -132,29 +132,4 @@ const char *pb_bias_legend(const pb_page *page) {
       "intervals, and when calibrated by the others.",
       left_out_words(page)};
   return pb_join_clauses(page, sentences, 3, " ");
-}
-
-static const char *short_place(const pb_page *page, const char *subgroup, const char *arm) {
-  const char *labels[] = {subgroup ? pb_page_label(page, subgroup) : NULL,
-                          page->result->arm_count > 2 ? pb_page_label(page, arm) : NULL};
-  return pb_join_clauses(page, labels, 2, ", ");
-}
-
-void pb_write_controls(const pb_page *page) {
-  const pb_result *result = page->result;
-  const int64_t count = result->systematic_error_count;
-  pb_grid_row *rows = PB_NEW(page->arena, pb_grid_row, count + 1);
-  if (!rows || count == 0) return;
-  memcpy((void *)rows[0], (const void *)pb_bias_headings, sizeof pb_bias_headings);
-  rows[0][PLACE] = short_place(page, result->options.by, result->options.treatment);
-  for (int64_t i = 0; i < count; i++) {
-    const pb_systematic_error *fit = &result->systematic_errors[i];
-    pb_fill_bias_row(page, fit, rows[i + 1]);
-    rows[i + 1][PLACE] = short_place(page, fit->subgroup, fit->treated);
-  }
-  fputs("\nSystematic error, from the negative controls; --json has their own estimates\n",
-        page->out);
-  pb_write_grid(page->out, rows, count + 1, PB_BIAS_LABELS);
-  fputc('\n', page->out);
-  PB_PARAGRAPH(page, "  ", "%s", pb_bias_legend(page));
 }

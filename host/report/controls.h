@@ -31,7 +31,7 @@ const char *pb_bias_scale_words(const pb_page *page, const pb_systematic_error *
 const char *pb_bias_place_words(const pb_page *page, const pb_systematic_error *fit);
 
 // A row of the table of fits, and its headings.
-enum { PB_BIAS_LABELS = 3, PB_BIAS_COLUMNS = 9 };
+enum { PB_BIAS_PLACE = 0, PB_BIAS_LABELS = 3, PB_BIAS_COLUMNS = 9 };
 extern const char *const pb_bias_headings[PB_BIAS_COLUMNS];
 void pb_fill_bias_row(const pb_page *page, const pb_systematic_error *fit, const char **row);
 
@@ -40,7 +40,5 @@ const char *pb_bias_legend(const pb_page *page);
 
 // The same limits as pb_limit_words, after calibration.
 const char *pb_calibrated_limit_words(const pb_page *page, const pb_effect *effect, int decimals);
-
-void pb_write_controls(const pb_page *page);
 
 #endif

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "host/report/hdf5_result.h"
-#include "host/report/json.h"
+#include "host/report/json/document.h"
 #include "host/report/mask/mask.h"
 #include "host/system/output.h"
 #include "kernels/base/status.h"

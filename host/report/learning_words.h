@@ -22,7 +22,4 @@ const char *pb_variation_words(const pb_page *page);
 int pb_quintile_decimals(const pb_variation *variation);
 const char *pb_quintile_name(int quintile);
 
-// The text's part for cate.
-void pb_write_individuals(const pb_page *page);
-
 #endif

@@ -11,7 +11,7 @@
 #include "host/text/plain_locale.h"
 #include "kernels/base/status.h"
 
-enum { WIDEST_NUMBER = 10, MOST_DECIMALS = 7, WIDEST_LABEL = 20 };
+enum { WIDEST_NUMBER = 10, MOST_DECIMALS = 7, WIDEST_LABEL = 20, RATIO_DECIMALS = 3 };
 
 pb_status pb_render(const pb_result *result, bool always_masks, void write(const pb_page *),
                     char **text, pb_error *error) {
@@ -91,4 +91,29 @@ pb_effect_run pb_effect_run_at(const pb_effect *effects, int64_t left) {
   } while (run.count < left && !(pb_same_text(effects[run.count].estimator, effects->estimator) &&
                                  pb_same_text(effects[run.count].treated, effects->treated)));
   return run;
+}
+
+// Three digits of the smallest error that is more than rounding, or else of the means.
+int pb_run_decimals(pb_effect_run run, int64_t place) {
+  if (pb_is_ratio(pb_run_scale(run, place))) return RATIO_DECIMALS;
+  double error = INFINITY;
+  double size = 0;
+  for (int64_t i = place; i < run.count; i += run.scales) {
+    const pb_effect *effect = &run.first[i];
+    const double mean = fmax(fabs(effect->mean_treated), fabs(effect->mean_control));
+    size = fmax(size, isnan(mean) ? fabs(effect->estimate) : mean);
+    const double own = isnan(effect->se_sandwich) ? effect->se : effect->se_sandwich;
+    // Restricted means share their first digits when events are too few for an interval.
+    const bool counts = effect->interval || pb_run_scale(run, place) == PB_RMST_DIFFERENCE;
+    if (counts && own > 1e-12 * size) error = fmin(error, own);
+  }
+  return pb_decimals_for(isinf(error) ? size : error);
+}
+
+const char *pb_limit_words(const pb_page *page, const pb_effect *effect, double lower, double upper,
+                           int decimals) {
+  if (!effect->interval) return "-";
+  if (isnan(lower) && isnan(upper)) return "unbounded";
+  return PB_PHRASE(page->arena, "%s to %s", pb_page_number(page, lower, decimals),
+                   isnan(upper) ? "infinity" : pb_page_number(page, upper, decimals));
 }

@@ -2,7 +2,8 @@
 #ifndef PB_REPORT_PAGE_H
 #define PB_REPORT_PAGE_H
 
-#include "host/report/layout.h"
+#include <stdio.h>
+
 #include "host/report/phrase.h"
 #include "host/result/result.h"
 
@@ -11,9 +12,6 @@ typedef struct pb_page {
   pb_arena *arena;
   const pb_result *result;
 } pb_page;
-
-#define PB_PARAGRAPH(page, lead, ...) \
-  pb_write_paragraph((page)->out, (page)->arena, lead, PB_PHRASE((page)->arena, __VA_ARGS__))
 
 #define PB_CLAUSE(page, holds, ...) ((holds) ? PB_PHRASE((page)->arena, __VA_ARGS__) : NULL)
 
@@ -68,21 +66,5 @@ int pb_run_decimals(pb_effect_run run, int64_t place);
 // "2.5 to 4.4", for any limits of an effect.
 const char *pb_limit_words(const pb_page *page, const pb_effect *effect, double lower, double upper,
                            int decimals);
-
-// "average effect (ATE) of drug = A, against B,"
-const char *pb_contrast_words(const pb_page *page);
-
-// " by time 365", or nothing without event times.
-const char *pb_horizon_words(const pb_page *page);
-
-// The parts of the text, in its order.
-void pb_write_heading(const pb_page *page);
-void pb_write_effects(const pb_page *page, pb_effect_run run, pb_family family);
-void pb_write_verdict(const pb_page *page, const pb_outcome_report *outcome);
-void pb_write_appraisal(const pb_page *page, const pb_outcome_report *outcome);
-void pb_write_balance(const pb_page *page, const pb_diagnosis *diagnosis);
-void pb_write_arms(const pb_page *page, const pb_outcome_report *outcome);
-void pb_write_first_stages(const pb_page *page, const pb_outcome_report *outcome);
-void pb_write_simultaneous_limits(const pb_page *page);
 
 #endif

@@ -65,6 +65,50 @@ const char *pb_diagnosis_words(const pb_page *page, const pb_diagnosis *diagnosi
       report->subgroup);
 }
 
+static const char *estimand_words(const pb_page *page) {
+  static const char *const words[] = {
+      [PB_ATE] = "average effect (ATE)",
+      [PB_ATT] = "average effect in the treated (ATT)",
+      [PB_ATC] = "average effect in the controls (ATC)",
+      [PB_ATO] = "average effect in the overlap population (ATO)",
+      [PB_ATM] = "average effect in the matched population (ATM)",
+  };
+  const pb_result *result = page->result;
+  const pb_options *options = &result->options;
+  if (options->estimand != PB_ATT || result->arm_count <= 2) return words[options->estimand];
+  return PB_PHRASE(page->arena, "average effect in those with %s = %s (ATT)", options->treatment,
+                   result->arm_levels[PB_TREATED]);
+}
+
+const char *pb_contrast_words(const pb_page *page) {
+  const pb_result *result = page->result;
+  const char *treatment = result->options.treatment;
+  if (result->options.instrument && result->options.is_blind)
+    return PB_PHRASE(page->arena, "local average effect (LATE) of %s,", treatment);
+  if (result->options.instrument) {
+    const pb_effect *effect = result->effects;
+    if (!effect->treated) {
+      return PB_PHRASE(page->arena, "local average effect (LATE) of one more unit of %s",
+                       treatment);
+    }
+    return PB_PHRASE(page->arena, "average effect in compliers (LATE) of %s = %s, against %s,",
+                     treatment, effect->treated, effect->control);
+  }
+  const char *levels = result->arm_levels[PB_TREATED];
+  for (int arm = PB_TREATED + 1; arm < result->arm_count; arm++) {
+    levels = PB_PHRASE(page->arena, "%s%s%s", levels, arm + 1 < result->arm_count ? ", " : " or ",
+                       result->arm_levels[arm]);
+  }
+  return PB_PHRASE(page->arena, "%s of %s = %s, against %s,", estimand_words(page), treatment,
+                   levels, result->arm_levels[PB_CONTROL]);
+}
+
+const char *pb_horizon_words(const pb_page *page) {
+  const pb_result *result = page->result;
+  return pb_or_empty(
+      PB_CLAUSE(page, result->curve_length > 0, " by time %.10g", result->options.horizon));
+}
+
 // ---- Numbers ----
 
 const char *pb_smd_words(const pb_page *page, pb_covariate_state state, double smd) {

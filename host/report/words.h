@@ -1,4 +1,4 @@
-// The diagnostics in words and in order, which the text, the page and the gate share.
+// A result in words and in order, which the text, the page and the gate share.
 #ifndef PB_REPORT_WORDS_H
 #define PB_REPORT_WORDS_H
 
@@ -18,6 +18,12 @@ const char *pb_report_words(const pb_page *page, const pb_outcome_report *report
 
 // Likewise, for the rows that a diagnosis concerns.
 const char *pb_diagnosis_words(const pb_page *page, const pb_diagnosis *diagnosis);
+
+// "average effect (ATE) of drug = A, against B,"
+const char *pb_contrast_words(const pb_page *page);
+
+// " by time 365", or nothing without event times.
+const char *pb_horizon_words(const pb_page *page);
 
 // ---- Numbers ----
 

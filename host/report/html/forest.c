@@ -150,8 +150,7 @@ static void write_forest(const pb_page *page, const pb_outcome *outcome, const p
       first->versus ? "Differences between subgroups in the effect" : "Estimated effect",
       pb_outcome_words(page, outcome), first->versus ? "difference" : "effect");
   if (result->effect_count > MOST_EFFECTS) pb_markup(page, " The JSON result has every estimator.");
-  for (int i = 0; i < self.footnotes.count; i++)
-    pb_markup(page, "<br><sup>%d</sup> %s", i + 1, self.footnotes.texts[i]);
+  pb_html_footnotes(page, &self.footnotes);
   pb_markup(page, "</figcaption></figure>\n");
 }
 

@@ -14,6 +14,9 @@ void pb_markup(const pb_page *page, const char *format, ...) __attribute__((form
 // Escapes `text`, and leaves its hyphens alone.
 void pb_verbatim(const pb_page *page, const char *text);
 
+// At the end of a caption.
+void pb_html_footnotes(const pb_page *page, const pb_footnotes *footnotes);
+
 // ": `place`", or nothing if that is NULL.
 const char *pb_caption_place(const pb_page *page, const char *place);
 
@@ -26,7 +29,7 @@ const char *pb_effective_words(const pb_page *page, const pb_arm_report *arm);
 // "12 (3.4%)", or the count alone if `of` is hidden.
 const char *pb_count_and_share(const pb_page *page, int64_t count, int64_t of);
 
-// ---- What gets figures of its own ----
+// ---- views.c: what gets figures of its own ----
 
 enum { PB_MOST_PANELS = 12 };
 

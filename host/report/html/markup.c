@@ -47,6 +47,11 @@ void pb_markup(const pb_page *page, const char *format, ...) {
   va_end(arguments);
 }
 
+void pb_html_footnotes(const pb_page *page, const pb_footnotes *footnotes) {
+  for (int i = 0; i < footnotes->count; i++)
+    pb_markup(page, "<br><sup>%d</sup> %s", i + 1, footnotes->texts[i]);
+}
+
 const char *pb_caption_place(const pb_page *page, const char *place) {
   return pb_or_empty(PB_CLAUSE(page, place, ": %s", place));
 }
@@ -65,27 +70,4 @@ const char *pb_count_and_share(const pb_page *page, int64_t count, int64_t of) {
   if (count <= 0 || of <= 0) return pb_page_count(page, count);
   return PB_PHRASE(page->arena, "%s (%s)", pb_page_count(page, count),
                    pb_page_percent(page, (double)count / (double)of));
-}
-
-void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_view *)) {
-  const pb_result *result = page->result;
-  const int others = result->arm_count - 1;
-  const int64_t count = result->diagnosis_count * others;
-  for (int64_t i = 0; i < pb_min(count, PB_MOST_PANELS); i++) {
-    const pb_diagnosis *diagnosis = &result->diagnoses[i / others];
-    const int arm = (int)(i % others) + 1;
-    const char *clauses[] = {PB_CLAUSE(page, others > 1, "%s against %s", pb_arm_words(page, arm),
-                                       result->arm_levels[PB_CONTROL]),
-                             pb_diagnosis_words(page, diagnosis)};
-    write(page,
-          &(pb_view){diagnosis, pb_diagnosed(result, diagnosis), &diagnosis->comparisons[arm - 1],
-                     arm, pb_caption_place(page, pb_join_clauses(page, clauses, 2, ", "))});
-  }
-  if (count > PB_MOST_PANELS) {
-    pb_markup(page,
-              "<p>These are the first %d of %s comparisons. The JSON result has them all.</p>\n",
-              PB_MOST_PANELS, pb_page_count(page, count));
-  } else if (count == 0) {
-    pb_markup(page, "<p>The instrument is a number, so there are no arms to compare.</p>\n");
-  }
 }

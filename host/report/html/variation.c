@@ -51,8 +51,7 @@ static void write_figure(const pb_page *page, const pb_variation *variation) {
             "a model that had not seen it. Dots and lines are the doubly robust estimates, rings "
             "are the mean predictions, and the dashed line is the average effect. If the "
             "predictions are right, the dots follow the rings.");
-  for (int i = 0; i < footnotes.count; i++)
-    pb_markup(page, "<br><sup>%d</sup> %s", i + 1, reasons[i]);
+  pb_html_footnotes(page, &footnotes);
   pb_markup(page, "</figcaption></figure>\n");
 }
 

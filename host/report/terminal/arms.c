@@ -1,7 +1,7 @@
 // The tables that describe one outcome's rows: its arms, and an instrument's first stage.
 #include <math.h>
 
-#include "host/report/page.h"
+#include "host/report/terminal/terminal.h"
 
 enum { ARM, ROWS, EVENTS, TIME, TRIMMED, CLIPPED, CENSORED, EFFECTIVE, PERCENTILES };
 _Static_assert(PERCENTILES + PB_PERCENTILES < PB_GRID_COLUMNS, "the last column is for marks");
@@ -26,9 +26,9 @@ static const char *arm_name(const pb_page *page, int arm) {
   return PB_PHRASE(page->arena, "%s = %s", pb_page_label(page, result->options.instrument), level);
 }
 
-// `rows` is [1 + arms]. Two arms have the treated first, as their means do.
+// `rows` is [1 + arms].
 static const char **row_of(const pb_page *page, pb_grid_row *rows, int arm) {
-  const char **row = rows[page->result->arm_count == 2 ? 2 - arm : 1 + arm];
+  const char **row = rows[1 + pb_arm_in_place(page->result, arm)];
   row[ARM] = arm_name(page, arm);
   return row;
 }

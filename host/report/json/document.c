@@ -1,8 +1,8 @@
-#include "host/report/json.h"
+#include "host/report/json/document.h"
 
 #include "host/cohort/resampling.h"
 #include "host/report/assumptions.h"
-#include "host/report/json_values.h"
+#include "host/report/json/values.h"
 #include "host/report/mask/mask.h"
 #include "host/report/notes.h"
 #include "host/system/buffer.h"

@@ -1,4 +1,4 @@
-#include "host/report/layout.h"
+#include "host/report/terminal/layout.h"
 
 #include <string.h>
 

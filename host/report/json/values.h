@@ -23,6 +23,10 @@ static inline json_t *count_or_null(int64_t count) {
   return count == PB_HIDDEN ? json_null() : json_integer(count);
 }
 
+static inline json_t *passed(pb_check check) {
+  return check == PB_UNCHECKED ? json_null() : json_boolean(check == PB_PASSED);
+}
+
 static inline json_t *string(const char *text) {
   return pb_text_json(text);
 }
@@ -52,7 +56,7 @@ static inline json_t *object_of(const member *members) {
 
 #define OBJECT(...) object_of((const member[]){__VA_ARGS__, {NULL, NULL}})
 
-// json_diagnostics.c. Each adds its keys to the object: a whole result's, or one outcome's.
+// diagnostics.c. Each adds its keys to the object: a whole result's, or one outcome's.
 json_t *pb_with_diagnostics(json_t *object, const pb_result *result);
 json_t *pb_with_appraisal(json_t *object, const pb_result *result, const pb_outcome_report *report);
 
@@ -60,13 +64,13 @@ json_t *pb_with_appraisal(json_t *object, const pb_result *result, const pb_outc
 // cohort's terms would take five times the memory of their text.
 char *pb_insert_balance(char *document, const pb_result *result);
 
-// json_controls.c
+// controls.c
 json_t *pb_with_systematic_errors(json_t *object, const pb_result *result);
 
-// json_learning.c, likewise.
+// learning.c
 json_t *pb_with_learning(json_t *object, const pb_result *result);
 
-// json_curves.c
+// curves.c
 json_t *pb_with_curves(json_t *object, const pb_result *result);
 
 #endif

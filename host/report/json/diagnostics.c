@@ -1,11 +1,7 @@
 // The diagnostics in the JSON result.
 #include "host/diagnostics/verdict.h"
-#include "host/report/json_values.h"
+#include "host/report/json/values.h"
 #include "host/system/buffer.h"
-
-static json_t *passed(pb_check check) {
-  return check == PB_UNCHECKED ? json_null() : json_boolean(check == PB_PASSED);
-}
 
 // Adds `name`_before and `name`_after.
 static json_t *with_both(json_t *object, const char *name, const double values[PB_WEIGHTINGS]) {

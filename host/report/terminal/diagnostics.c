@@ -2,6 +2,7 @@
 #include "host/diagnostics/verdict.h"
 #include "host/report/controls.h"
 #include "host/report/learning_words.h"
+#include "host/report/terminal/terminal.h"
 
 enum { MOST_TERMS = 40 };
 

@@ -1,6 +1,6 @@
 // A result's learners and its effects for individuals, as JSON.
-#include "host/report/json_values.h"
 #include "host/result/learning.h"
+#include "host/report/json/values.h"
 
 static json_t *model(const pb_model_losses *losses, pb_family family) {
   if (!losses->is_fitted) return json_null();

@@ -1,5 +1,5 @@
 // The curves of event times as JSON: a record for each outcome, subgroup, estimator and arm.
-#include "host/report/json_values.h"
+#include "host/report/json/values.h"
 
 // The number at `offset` in each point.
 static json_t *column(const pb_curve_point *points, int64_t length, size_t offset, bool is_count) {

@@ -3,35 +3,7 @@
 
 #include "host/inference/scale.h"
 #include "host/report/controls.h"
-
-enum { RATIO_DECIMALS = 3 };
-
-// ---- Cells ----
-
-// Three digits of the smallest error that is more than rounding, or else of the means.
-int pb_run_decimals(pb_effect_run run, int64_t place) {
-  if (pb_is_ratio(pb_run_scale(run, place))) return RATIO_DECIMALS;
-  double error = INFINITY;
-  double size = 0;
-  for (int64_t i = place; i < run.count; i += run.scales) {
-    const pb_effect *effect = &run.first[i];
-    const double mean = fmax(fabs(effect->mean_treated), fabs(effect->mean_control));
-    size = fmax(size, isnan(mean) ? fabs(effect->estimate) : mean);
-    const double own = isnan(effect->se_sandwich) ? effect->se : effect->se_sandwich;
-    // Restricted means share their first digits when events are too few for an interval.
-    const bool counts = effect->interval || pb_run_scale(run, place) == PB_RMST_DIFFERENCE;
-    if (counts && own > 1e-12 * size) error = fmin(error, own);
-  }
-  return pb_decimals_for(isinf(error) ? size : error);
-}
-
-const char *pb_limit_words(const pb_page *page, const pb_effect *effect, double lower, double upper,
-                           int decimals) {
-  if (!effect->interval) return "-";
-  if (isnan(lower) && isnan(upper)) return "unbounded";
-  return PB_PHRASE(page->arena, "%s to %s", pb_page_number(page, lower, decimals),
-                   isnan(upper) ? "infinity" : pb_page_number(page, upper, decimals));
-}
+#include "host/report/terminal/terminal.h"
 
 static const char *simultaneous_limits(const pb_page *page, const pb_effect *effect, int decimals) {
   return pb_limit_words(page, effect, effect->lower_simultaneous, effect->upper_simultaneous,
@@ -161,9 +133,12 @@ void pb_write_effects(const pb_page *page, pb_effect_run run, pb_family family) 
   }
   pb_write_grid(page->out, self.rows, self.row_count, ARM + 1);
   if (self.footnotes.count > 0) fputc('\n', page->out);
-  for (int i = 0; i < self.footnotes.count; i++) {
-    PB_PARAGRAPH(page, PB_PHRASE(page->arena, "  [%d] ", i + 1), "%s", self.footnotes.texts[i]);
-  }
+  pb_write_footnotes(page, &self.footnotes);
+}
+
+void pb_write_footnotes(const pb_page *page, const pb_footnotes *footnotes) {
+  for (int i = 0; i < footnotes->count; i++)
+    PB_PARAGRAPH(page, PB_PHRASE(page->arena, "  [%d] ", i + 1), "%s", footnotes->texts[i]);
 }
 
 // ---- Simultaneous limits: a row for each contrast, and a column for each scale ----

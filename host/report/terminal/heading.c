@@ -1,59 +1,16 @@
-// The head of the page: what was asked, and how it was answered.
+// The head of the text: what was asked, and how it was answered.
 #include <inttypes.h>
 #include <string.h>
 
 #include "host/report/learning_words.h"
 #include "host/report/penalty_words.h"
+#include "host/report/terminal/terminal.h"
 
 static const char *shortened(const pb_page *page, const char *terms) {
   enum { LONGEST = 340 };
   if (!terms || strcmp(terms, "1") == 0) return "nothing";
   if (strcmp(terms, ".") == 0) return "every other column";
   return PB_PHRASE(page->arena, "%.*s%s", LONGEST, terms, strlen(terms) > LONGEST ? " ..." : "");
-}
-
-static const char *estimand_words(const pb_page *page) {
-  static const char *const words[] = {
-      [PB_ATE] = "average effect (ATE)",
-      [PB_ATT] = "average effect in the treated (ATT)",
-      [PB_ATC] = "average effect in the controls (ATC)",
-      [PB_ATO] = "average effect in the overlap population (ATO)",
-      [PB_ATM] = "average effect in the matched population (ATM)",
-  };
-  const pb_result *result = page->result;
-  const pb_options *options = &result->options;
-  if (options->estimand != PB_ATT || result->arm_count <= 2) return words[options->estimand];
-  return PB_PHRASE(page->arena, "average effect in those with %s = %s (ATT)", options->treatment,
-                   result->arm_levels[PB_TREATED]);
-}
-
-const char *pb_contrast_words(const pb_page *page) {
-  const pb_result *result = page->result;
-  const char *treatment = result->options.treatment;
-  if (result->options.instrument && result->options.is_blind)
-    return PB_PHRASE(page->arena, "local average effect (LATE) of %s,", treatment);
-  if (result->options.instrument) {
-    const pb_effect *effect = result->effects;
-    if (!effect->treated) {
-      return PB_PHRASE(page->arena, "local average effect (LATE) of one more unit of %s",
-                       treatment);
-    }
-    return PB_PHRASE(page->arena, "average effect in compliers (LATE) of %s = %s, against %s,",
-                     treatment, effect->treated, effect->control);
-  }
-  const char *levels = result->arm_levels[PB_TREATED];
-  for (int arm = PB_TREATED + 1; arm < result->arm_count; arm++) {
-    levels = PB_PHRASE(page->arena, "%s%s%s", levels, arm + 1 < result->arm_count ? ", " : " or ",
-                       result->arm_levels[arm]);
-  }
-  return PB_PHRASE(page->arena, "%s of %s = %s, against %s,", estimand_words(page), treatment,
-                   levels, result->arm_levels[PB_CONTROL]);
-}
-
-const char *pb_horizon_words(const pb_page *page) {
-  const pb_result *result = page->result;
-  return pb_or_empty(
-      PB_CLAUSE(page, result->curve_length > 0, " by time %.10g", result->options.horizon));
 }
 
 static void write_question(const pb_page *page) {

@@ -1,6 +1,6 @@
 // A result as JSON.
-#ifndef PB_REPORT_JSON_H
-#define PB_REPORT_JSON_H
+#ifndef PB_REPORT_JSON_DOCUMENT_H
+#define PB_REPORT_JSON_DOCUMENT_H
 
 #include "host/result/result.h"
 

@@ -1,9 +1,9 @@
-// A result as a page for a person.
+// Puts the parts of the text in order.
 #include "host/report/assumptions.h"
 #include "host/report/controls.h"
 #include "host/report/learning_words.h"
 #include "host/report/notes.h"
-#include "host/report/words.h"
+#include "host/report/terminal/terminal.h"
 
 enum { MOST_NOTES = 20 };
 

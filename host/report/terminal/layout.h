@@ -1,6 +1,6 @@
 // Paragraphs and tables for a terminal.
-#ifndef PB_REPORT_LAYOUT_H
-#define PB_REPORT_LAYOUT_H
+#ifndef PB_REPORT_TERMINAL_LAYOUT_H
+#define PB_REPORT_TERMINAL_LAYOUT_H
 
 #include <stdio.h>
 
