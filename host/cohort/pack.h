@@ -28,4 +28,7 @@ int64_t pb_largest_block_bytes(const pb_design *design);
 int64_t pb_plan_block(pb_packer *packer, const pb_design_rows *rows);
 void pb_pack_block(pb_packer *packer, pb_block *block);
 
+// out[the matrix's columns], with the intercept.
+void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t row, double *out);
+
 #endif

@@ -4,7 +4,7 @@
 
 #include "host/diagnostics/controls.h"
 #include "host/diagnostics/verdict.h"
-#include "host/effect/learned.h"
+#include "host/effect/learned/learned.h"
 #include "host/report/mask/mask.h"
 #include "kernels/base/status.h"
 

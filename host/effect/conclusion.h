@@ -6,7 +6,8 @@
 
 pb_status pb_conclude(pb_result *result, pb_error *error);
 
-// bands.c. Once the ledger is read, and once the effects are inferred. Check the arenas afterwards.
+// events/bands.c. Once the ledger is read, and once the effects are inferred. Check the arenas
+// afterwards.
 void pb_find_bands(pb_result *result, pb_arena *scratch);
 void pb_explain_unknown_risks(pb_result *result);
 

@@ -119,6 +119,18 @@ static pb_status run_round(pb_analysis *analysis, bool is_second, pb_arena *scra
   return analysis->arena.failed ? PB_OUT_OF_MEMORY(error) : PB_OK;
 }
 
+void pb_study_means(const pb_study *study, const pb_sums *sums, const pb_strata *strata,
+                    double *means) {
+  const pb_recipe *recipe = &study->job.recipe;
+  for (int mean = 0; mean < study->mean_count; mean++) {
+    const pb_estimator estimator = study->estimators.of[mean / pb_shifts(recipe)];
+    const int arm = mean % pb_shifts(recipe);
+    means[mean] =
+        study->unit * (estimator == PB_STRATA ? pb_strata_mean(strata, arm)
+                                              : pb_arm_mean(recipe, estimator, arm, sums, NULL));
+  }
+}
+
 pb_status pb_find_gradients(pb_analysis *analysis, pb_error *error) {
   pb_arena scratch = {0};
   pb_status status = run_round(analysis, false, &scratch, error);

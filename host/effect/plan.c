@@ -240,15 +240,3 @@ pb_status pb_plan_studies(pb_analysis *analysis, pb_error *error) {
     analysis->means[i] = NAN;
   return analysis->means ? PB_OK : PB_OUT_OF_MEMORY(error);
 }
-
-void pb_study_means(const pb_study *study, const pb_sums *sums, const pb_strata *strata,
-                    double *means) {
-  const pb_recipe *recipe = &study->job.recipe;
-  for (int mean = 0; mean < study->mean_count; mean++) {
-    const pb_estimator estimator = study->estimators.of[mean / pb_shifts(recipe)];
-    const int arm = mean % pb_shifts(recipe);
-    means[mean] =
-        study->unit * (estimator == PB_STRATA ? pb_strata_mean(strata, arm)
-                                              : pb_arm_mean(recipe, estimator, arm, sums, NULL));
-  }
-}

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "host/cohort/pack.h"
 #include "host/learn/deal.h"
 #include "host/learn/lesson.h"
 #include "kernels/base/status.h"
@@ -20,18 +21,6 @@ int64_t pb_patients_bytes(const pb_design *design, const pb_options *options, in
   if (!learner) return bytes;
   return bytes + 4 * count * held + pb_lesson_bytes(count, widest) +
          learner->bytes(count, widest, options->threads);
-}
-
-void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t row, double *out) {
-  const pb_panel *panel = &block->panels[matrix];
-  const int32_t *dense = PB_BLOCK_ARRAY(int32_t, block, panel->dense_columns);
-  const int32_t *sparse = PB_BLOCK_ARRAY(int32_t, block, panel->sparse_columns);
-  const int32_t *starts = PB_BLOCK_ARRAY(int32_t, block, panel->row_starts);
-  memset(out, 0, columns * sizeof *out);
-  for (int64_t slot = 0; slot < panel->dense_count; slot++)
-    out[dense[slot]] = pb_panel_value(block, panel, panel->dense, slot * block->rows + row);
-  for (int32_t at = starts[row]; at < starts[row + 1]; at++)
-    out[sparse[at]] = pb_panel_value(block, panel, panel->sparse, at);
 }
 
 // ---- Three sweeps: to sample, to measure, and to copy ----

@@ -35,9 +35,6 @@ int64_t pb_patients_bytes(const pb_design *design, const pb_options *options, in
 pb_status pb_gather_patients(pb_cohort *cohort, const pb_job *job, int64_t most_bytes,
                              pb_arena *arena, pb_patients *patients, pb_error *error);
 
-// out[the matrix's columns], with the intercept.
-void pb_unpack_row(const pb_block *block, int matrix, int64_t columns, int64_t row, double *out);
-
 // A lesson of the arms alone, or of the outcome.
 pb_lesson pb_patients_lesson(const pb_cohort *cohort, const pb_patients *patients, int set,
                              pb_family family);

@@ -3,7 +3,7 @@
 #define PB_EFFECT_CATE_CATE_H
 
 #include "host/design/newcomers.h"
-#include "host/effect/learned.h"
+#include "host/effect/learned/learned.h"
 #include "host/effect/wave.h"
 
 typedef struct pb_cate_run {

@@ -1,5 +1,6 @@
 // The regressions' predictions for rows that they have not seen, which rank the quintiles.
 #include "host/cohort/draws.h"
+#include "host/cohort/pack.h"
 #include "host/effect/cate/cate.h"
 #include "host/fit/lasso/penalised.h"
 #include "kernels/base/status.h"

@@ -1,4 +1,4 @@
-#include "host/effect/learned.h"
+#include "host/effect/learned/learned.h"
 
 #include "host/effect/cate/cate.h"
 #include "host/learn/odds.h"

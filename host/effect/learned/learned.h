@@ -1,7 +1,7 @@
 // Studies whose models are a flexible learner's. Their cross-fitted predictors are given to the
 // same passes that serve the regressions.
-#ifndef PB_EFFECT_LEARNED_H
-#define PB_EFFECT_LEARNED_H
+#ifndef PB_EFFECT_LEARNED_LEARNED_H
+#define PB_EFFECT_LEARNED_LEARNED_H
 
 #include "host/effect/analysis.h"
 #include "host/learn/lesson.h"

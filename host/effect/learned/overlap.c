@@ -1,5 +1,5 @@
 // Held-out scores that leave no honest estimate.
-#include "host/effect/learned.h"
+#include "host/effect/learned/learned.h"
 #include "kernels/base/status.h"
 
 // A regression never finds a row's own arm impossible, but a model that has not seen the row can,
