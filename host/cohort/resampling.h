@@ -1,4 +1,4 @@
-// Resampling weights, drawn on the host.
+// The part of the resampling weights that is drawn on the host.
 #ifndef PB_COHORT_RESAMPLING_H
 #define PB_COHORT_RESAMPLING_H
 
@@ -12,10 +12,5 @@ enum { PB_WEIGHT_STREAM_VERSION = 1 };
 // PB_RANGE_ROWS rows, from range `first`.
 void pb_split_draws(uint64_t seed, int64_t table_rows, int64_t replicate, int64_t first,
                     int64_t count, uint16_t *draws);
-
-// The weights that replicate `replicate` (from 0) gives to the rows of one block of a table of
-// `table_rows` rows. `weights` is [PB_BLOCK_ROWS].
-void pb_block_weights(pb_scheme scheme, uint64_t seed, int64_t table_rows, int64_t replicate,
-                      int64_t block, double *weights);
 
 #endif

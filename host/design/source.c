@@ -19,7 +19,7 @@ pb_status pb_source_begin(pb_source *source, pb_table *table, pb_arena *arena, p
   return PB_OK;
 }
 
-void pb_source_add_column(pb_source *source, int64_t column) {
+static void add_column(pb_source *source, int64_t column) {
   if (source->vector_of[column] >= 0) return;
   source->vector_of[column] = source->count;
   source->columns[source->count++] = column;
@@ -29,7 +29,7 @@ void pb_source_add(pb_source *source, const pb_expression *expression) {
   if (expression->depth > source->depth) source->depth = expression->depth;
   for (int64_t i = 0; i < expression->count; i++) {
     const pb_step *step = &expression->steps[i];
-    if (step->operation == PB_STEP_COLUMN) pb_source_add_column(source, step->column);
+    if (step->operation == PB_STEP_COLUMN) add_column(source, step->column);
   }
 }
 

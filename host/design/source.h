@@ -22,7 +22,6 @@ typedef struct pb_source {
 
 // Begin, add every expression's columns, then open. The owner closes `scan`.
 pb_status pb_source_begin(pb_source *source, pb_table *table, pb_arena *arena, pb_error *error);
-void pb_source_add_column(pb_source *source, int64_t column);
 void pb_source_add(pb_source *source, const pb_expression *expression);
 pb_status pb_source_open(pb_source *source, pb_error *error);
 

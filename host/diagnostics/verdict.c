@@ -2,8 +2,9 @@
 
 #include <math.h>
 
-double pb_largest_smd(const pb_result *result, const pb_diagnosis *diagnosis, int64_t covariate,
-                      int weighting) {
+// The largest among a covariate's comparisons; NaN if it has none.
+static double largest_smd(const pb_result *result, const pb_diagnosis *diagnosis, int64_t covariate,
+                          int weighting) {
   double largest = NAN;
   for (int k = 0; k < result->arm_count - 1; k++)
     largest = fmax(largest, fabs(diagnosis->comparisons[k].balance[covariate].smd[weighting]));
@@ -15,7 +16,7 @@ pb_verdict pb_find_verdict(const pb_result *result, const pb_diagnosis *diagnosi
   pb_verdict verdict = {.worst = PB_NO_COVARIATE, .smd = NAN, .equipoise = NAN};
   if (!result->outcomes[diagnosis->report].has_scores) return verdict;
   for (int64_t j = 0; j < result->covariate_count; j++) {
-    const double smd = pb_largest_smd(result, diagnosis, j, pb_judged_weighting(options));
+    const double smd = largest_smd(result, diagnosis, j, pb_judged_weighting(options));
     verdict.unbalanced += smd > options->max_smd;
     if (isnan(smd) || smd <= verdict.smd) continue;
     verdict.smd = smd;

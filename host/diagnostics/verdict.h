@@ -10,10 +10,6 @@ static inline int pb_judged_weighting(const pb_options *options) {
   return pb_options_adjust(options) ? PB_AFTER : PB_BEFORE;
 }
 
-// The largest among a covariate's comparisons; NaN if it has none.
-double pb_largest_smd(const pb_result *result, const pb_diagnosis *diagnosis, int64_t covariate,
-                      int weighting);
-
 pb_verdict pb_find_verdict(const pb_result *result, const pb_diagnosis *diagnosis);
 
 static inline bool pb_verdict_fails(pb_verdict verdict) {

@@ -73,11 +73,6 @@ typedef struct pb_analysis {
   struct pb_cate_run *cate;  // see host/effect/cate; NULL for the other commands
 } pb_analysis;
 
-// The first kind of study of the same outcome and subgroup.
-static inline const pb_study *pb_main_study(const pb_analysis *analysis, const pb_study *study) {
-  return analysis->grid[study->place - study->place % analysis->kinds];
-}
-
 // How many models a study fits itself at a stage.
 static inline int pb_own_models(const pb_analysis *analysis, const pb_study *study, int stage) {
   if (!study->fitted.at[stage]) return 0;

@@ -15,7 +15,7 @@ paribus_test(engine
   SOURCES accuracy_test.cc cohorts.cc contract_test.cc device_test.cc diagnostics_test.cc
     cate_test.cc events_test.cc gp_test.cc hard_inputs_test.cc instrument_test.cc multiply_test.cc
     network_test.cc options_test.cc penalty_test.cc properties_test.cc resampling_test.cc
-    saved_test.cc studies.cc team_test.cc units_test.cc
+    saved_test.cc studies.cc team_test.cc units_test.cc block_weights.c
   USES pb_effect pb_report emulated_backend test_reference HDF5::HDF5
   SHARDS 5)
 target_compile_options(test-engine PRIVATE -O1 -fopenmp)

@@ -11,6 +11,7 @@ extern "C" {
 #include "host/cohort/draws.h"
 #include "host/cohort/resampling.h"
 #include "host/effect/analysis.h"
+#include "tests/engine/block_weights.h"
 }
 
 #endif

@@ -79,8 +79,7 @@ static void release(pb_learned *model) {
   trees *self = model->state;
   if (!self) return;
   for (int k = 0; k < 2; k++) pb_ensemble_free(self->xgboost, &self->ensembles[k]);
-  pb_arena arena = self->arena;
-  pb_arena_free(&arena);
+  pb_arena_free(&self->arena);
 }
 
 const pb_learner pb_forest_learner = {

@@ -30,7 +30,8 @@ pb_hdf5_cause pb_hdf5_last_cause(void) {
   return cause;
 }
 
-hid_t pb_hdf5_file_access(void) {
+// File access through a plain descriptor and without locks, which some mounts lack.
+static hid_t file_access(void) {
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
   H5Pset_fapl_sec2(access);
 #if H5_VERSION_GE(1, 12, 1) || (H5_VERS_MINOR == 10 && H5_VERS_RELEASE >= 7)
@@ -43,7 +44,7 @@ hid_t pb_hdf5_file_access(void) {
 // crashes when the process exits. So a dataset keeps nothing back, and a file is flushed, which
 // makes it whole, and then closed into memory.
 hid_t pb_hdf5_write_access(void) {
-  const hid_t access = pb_hdf5_file_access();
+  const hid_t access = file_access();
   H5Pset_sieve_buf_size(access, 0);
   return access;
 }
@@ -71,7 +72,7 @@ static void release_keeping_cause(hid_t list) {
 }
 
 hid_t pb_hdf5_open_file(const char *path) {
-  const hid_t access = pb_hdf5_file_access();
+  const hid_t access = file_access();
   hid_t file = H5Fopen(path, H5F_ACC_RDONLY, access);
   release_keeping_cause(access);
   return file;

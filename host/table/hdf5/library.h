@@ -42,9 +42,6 @@ typedef struct pb_hdf5_cause {
 } pb_hdf5_cause;
 pb_hdf5_cause pb_hdf5_last_cause(void);
 
-// File access through a plain descriptor and without locks, which some mounts lack.
-hid_t pb_hdf5_file_access(void);
-
 // A file to be written takes the first's list, and ends with the second, which tells whether all of
 // it was written.
 hid_t pb_hdf5_write_access(void);
