@@ -11,9 +11,9 @@ typedef struct pb_packer {
   const pb_design_rows *rows;
   pb_block header;
   bool *is_dense[PB_USES];  // [matrix][column]
-  int32_t
-      *read_counts[PB_USES];  // [matrix][position]: the entries that it takes from `rows->sparse`
-  pb_nonzero *row;            // room for any row's entries, twice
+  // [matrix][position]: the entries that it takes from `rows->sparse`.
+  int32_t *read_counts[PB_USES];
+  pb_nonzero *row;  // room for any row's entries, twice
   int32_t cell_starts[PB_MOST_GROUPS * PB_MOST_ARMS + 1];
   uint16_t order[PB_BLOCK_ROWS];   // the position of each packed row
   int32_t cursors[PB_BLOCK_ROWS];  // by position

@@ -27,7 +27,8 @@ pb_status pb_census_begin(pb_design_state *state, const pb_design *design) {
   state->gaps = PB_NEW(arena, pb_missing_count, gap_count(state));
   state->missing = PB_NEW(arena, pb_missing_count, gap_count(state));
   state->by_name = PB_NEW(arena, int64_t, count);
-  state->block_hashes = PB_NEW(arena, XXH128_hash_t, pb_block_count(pb_table_rows(state->table)));
+  state->block_hashes =
+      PB_NEW(arena, XXH128_hash_t, pb_divide_up(pb_table_rows(state->table), PB_BLOCK_ROWS));
   if (arena->failed) return PB_OUT_OF_MEMORY(state->error);
   for (int64_t i = 0; i < count; i++) state->by_name[i] = i;
   qsort_r(state->by_name, (size_t)count, sizeof(int64_t), compare_names, &state->source);
@@ -77,7 +78,7 @@ static XXH128_hash_t hash_input(const pb_design_state *state, int64_t rows) {
     for (int64_t j = 0; j < pb_table_column_count(state->table); j++) names += state->run_keys[j];
     chain(&hash, &names, sizeof names);
   }
-  chain(&hash, state->block_hashes, (size_t)pb_block_count(rows) * sizeof hash);
+  chain(&hash, state->block_hashes, (size_t)pb_divide_up(rows, PB_BLOCK_ROWS) * sizeof hash);
   return hash;
 }
 
@@ -239,7 +240,7 @@ static pb_status check_loss(const pb_design *design, int64_t outcome, pb_error *
   if (100 * lost <= MOST_PERCENT_LOST * rows) return PB_OK;
   const int64_t count = list_missing(state, outcome);
   char list[COLUMNS_NAMED * 128] = "";
-  for (int64_t i = 0; i < pb_smaller(count, COLUMNS_NAMED); i++) {
+  for (int64_t i = 0; i < pb_min(count, COLUMNS_NAMED); i++) {
     const size_t length = strlen(list);
     (void)snprintf(list + length, sizeof list - length, "%s'%.80s' in %" PRId64, i ? ", " : "",
                    state->missing[i].column, state->missing[i].rows);
@@ -303,7 +304,8 @@ static pb_status share_census(const pb_design *design, pb_error *error) {
   PB_TRY(
       pb_team_merge(member, state->gaps, gap_count(state), sizeof *state->gaps, merge_gaps, error));
   return pb_team_overlay(member, state->block_hashes,
-                         pb_block_count(design->rows) * (int64_t)sizeof(XXH128_hash_t), error);
+                         pb_divide_up(design->rows, PB_BLOCK_ROWS) * (int64_t)sizeof(XXH128_hash_t),
+                         error);
 }
 
 pb_status pb_design_census(pb_design *design, pb_census *census, pb_error *error) {

@@ -153,7 +153,7 @@ int64_t pb_design_memory(const pb_design *design, int threads, int64_t rows) {
   const int64_t evaluator =
       source->vector_count * (source->stride * (int64_t)sizeof(double) + PER_VECTOR_AND_THREAD) +
       PER_ROW * (int64_t)PB_BLOCK_ROWS;
-  const int64_t hashes = pb_block_count(design->rows) * (int64_t)sizeof(XXH128_hash_t);
+  const int64_t hashes = pb_divide_up(design->rows, PB_BLOCK_ROWS) * (int64_t)sizeof(XXH128_hash_t);
   const int64_t tallies =
       pb_row_set_count(design) * pb_cell_count(design) * (int64_t)sizeof(int64_t);
   const int64_t shifts = pb_shift_count(design->state) * (int64_t)PER_SHIFT;

@@ -97,6 +97,15 @@ typedef struct pb_design {
   struct pb_design_state *state;
 } pb_design;
 
+static inline const pb_matrix *pb_matrix_for(const pb_design *design, int use) {
+  return &design->matrices[design->matrix_of[use]];
+}
+
+// The column whose levels are the arms.
+static inline const char *pb_arms_column(const pb_design *design) {
+  return design->instrument ? design->instrument : design->treatment;
+}
+
 // A cell is the rows of one arm in one subgroup.
 static inline int pb_cell_count(const pb_design *design) {
   return design->group_count * design->arm_count;

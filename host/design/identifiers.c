@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "host/design/state.h"
+#include "kernels/base/order.h"
 
 // With fewer values than this, being all different says little.
 enum { FEWEST_VALUES = 20 };
@@ -33,12 +34,6 @@ static bool is_named_id(const char *name) {
   return strchr("_. ", before) || (name[length - 2] == 'I' && before >= 'a' && before <= 'z');
 }
 
-static int compare_numbers(const void *a, const void *b) {
-  const double x = *(const double *)a;
-  const double y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
 // Whole numbers that all differ may be costs. They are ids if they also ascend, or are named so,
 // or lie so close that a measurement would have tied: n draws from r values all differ with a
 // probability under exp(-n (n - 1) / 2r), which here must be under 1e-6. Sorts `values`.
@@ -49,7 +44,7 @@ static bool holds_ids(const char *name, double *values, int64_t count) {
     if (i > 0 && values[i] == values[i - 1]) return false;
     ascending &= i == 0 || values[i] > values[i - 1];
   }
-  qsort(values, (size_t)count, sizeof *values, compare_numbers);
+  qsort(values, (size_t)count, sizeof *values, pb_compare_doubles);
   for (int64_t i = 1; i < count; i++) {
     if (values[i] == values[i - 1]) return false;
   }
@@ -64,7 +59,7 @@ static bool is_swept_number(const pb_variable *variable) {
 
 static pb_status check_first_block(pb_design_state *state, pb_block *block) {
   const pb_source *source = &state->source;
-  const int64_t rows = pb_smaller(pb_table_rows(state->table), PB_BLOCK_ROWS);
+  const int64_t rows = pb_min(pb_table_rows(state->table), PB_BLOCK_ROWS);
   PB_TRY(pb_scan_prepare(source->scan, 0, rows, state->error));
   PB_TRY(pb_block_read(block, 0, state->error));
   for (const pb_variable *v = state->first_used; v; v = v->next_used) {

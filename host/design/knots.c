@@ -5,6 +5,7 @@
 
 #include "host/design/follow_up.h"
 #include "host/system/machine.h"
+#include "kernels/base/order.h"
 
 enum { FIRST_CAPACITY = 4096, MOST_KNOTS = INT32_MAX / PB_CAUSES / PB_MOST_ARMS };
 
@@ -36,15 +37,9 @@ typedef struct collection {
   pb_probe probe;
 } collection;
 
-static int ascending(const void *left, const void *right) {
-  const double a = *(const double *)left;
-  const double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 static void settle(collection *self) {
   if (self->count == 0) return;
-  qsort(self->values, (size_t)self->count, sizeof(double), ascending);
+  qsort(self->values, (size_t)self->count, sizeof(double), pb_compare_doubles);
   self->sorted = 1;
   for (int64_t i = 1; i < self->count; i++) {
     if (self->values[i] != self->values[self->sorted - 1])

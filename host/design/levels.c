@@ -19,7 +19,7 @@ void pb_levels_list(const char *const *levels, int64_t count, char *text, size_t
   enum { SHOWN = 10 };
   size_t length = 0;
   text[0] = '\0';
-  for (int64_t i = 0; i < pb_smaller(count, SHOWN) && length < size; i++) {
+  for (int64_t i = 0; i < pb_min(count, SHOWN) && length < size; i++) {
     const char *more = i == SHOWN - 1 && count > SHOWN ? ", ..." : "";
     length += (size_t)snprintf(text + length, size - length, "%s\"%.60s\"%s", i ? ", " : "",
                                levels[i], more);

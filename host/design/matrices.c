@@ -175,9 +175,9 @@ static int keep(const builder *b, pb_design *design) {
       return m;
     }
   }
-  const int64_t rows = pb_smaller(design->rows, PB_BLOCK_ROWS);
+  const int64_t rows = pb_min(design->rows, PB_BLOCK_ROWS);
   const int64_t most_dense = b->count - b->sparse_count;
-  const int64_t most_read = pb_smaller(b->most_read, b->sparse_count * rows);
+  const int64_t most_read = pb_min(b->most_read, b->sparse_count * rows);
   design->matrices[design->matrix_count] =
       (pb_matrix){.column_count = b->count,
                   .names = b->names,

@@ -6,6 +6,7 @@
 #include "host/design/evaluator.h"
 #include "host/design/levels.h"
 #include "host/text/plain_locale.h"
+#include "kernels/base/order.h"
 
 struct pb_newcomers {
   pb_arena arena;
@@ -68,7 +69,7 @@ pb_status pb_newcomers_open(const pb_design *design, pb_table *table, pb_newcome
   self->design.state = &self->state;
   self->state = *design->state;
   self->state.table = table;
-  self->state.source.stride = pb_smaller(pb_table_rows(table), PB_BLOCK_ROWS);
+  self->state.source.stride = pb_min(pb_table_rows(table), PB_BLOCK_ROWS);
   const int64_t most = self->state.source.count;
   self->columns = PB_NEW(&self->arena, int64_t, most);
   self->vectors = PB_NEW(&self->arena, int64_t, most);
@@ -168,10 +169,6 @@ static void drop_incomplete(const pb_newcomers *self) {
 
 // ---- Levels ----
 
-static int compare_numbers(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static pb_status refuse_level(const pb_newcomers *self, const pb_variable *factor, int64_t i,
                               pb_error *error) {
   const pb_block *block = &self->evaluator->block;
@@ -200,7 +197,7 @@ static pb_status check_levels(const pb_newcomers *self, pb_error *error) {
     const double *values = pb_block_vector(&e->block, v->vector[0]);
     for (int64_t i = 0; v->kind == PB_FACTOR && i < e->block.count; i++) {
       if (!e->dropped[i] &&
-          !bsearch(&values[i], v->levels, v->level_count, sizeof *values, compare_numbers))
+          !bsearch(&values[i], v->levels, v->level_count, sizeof *values, pb_compare_doubles))
         return refuse_level(self, v, i, error);
     }
   }
@@ -231,7 +228,7 @@ pb_status pb_newcomers_code(pb_newcomers *newcomers, int64_t block, pb_design_ro
   *rows = e->rows;
   rows->first_row = e->block.first_row = block * PB_BLOCK_ROWS;
   rows->count = e->block.count =
-      pb_smaller(pb_table_rows(newcomers->state.table) - rows->first_row, PB_BLOCK_ROWS);
+      pb_min(pb_table_rows(newcomers->state.table) - rows->first_row, PB_BLOCK_ROWS);
   pb_status status = PB_OK;
   PB_IN_PLAIN_LOCALE(status = code_block(newcomers, error));
   return status;

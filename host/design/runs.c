@@ -17,7 +17,7 @@ int64_t pb_run_length(const pb_design_state *state, int64_t column, int64_t end)
   // Learners and cate take whole rows, so they too get cells.
   if (pb_is_learned(state->options) || state->options->is_cate) return 0;
   if (!block || block->width <= WIDEST_AS_CELLS) return 0;
-  end = pb_smaller(end, block->first_column + block->width);
+  end = pb_min(end, block->first_column + block->width);
   int64_t next = column;
   while (next < end && state->duty[next] == PB_DUTY_NONE && !state->is_apart[next]) next++;
   return next - column;
@@ -52,7 +52,7 @@ static pb_status mark_gaps(void *context, int64_t first_row, int64_t rows,
 // The table's first rows decide which columns are common, alike for every member of a team.
 static pb_status survey_block(pb_design_state *state, pb_sparse *block) {
   pb_table *table = state->table;
-  const pb_span first = {0, pb_smaller(pb_table_rows(table), PB_BLOCK_ROWS)};
+  const pb_span first = {0, pb_min(pb_table_rows(table), PB_BLOCK_ROWS)};
   tally t = {block->first_column, PB_NEW(&state->arena, int64_t, block->width)};
   if (!t.counts) return PB_OUT_OF_MEMORY(state->error);
   PB_TRY(pb_sparse_sweep(table, block, first, count_non_zeros, &t, state->error));

@@ -6,7 +6,7 @@ enum { LINE = 8 };  // doubles in a cache line
 
 pb_status pb_source_begin(pb_source *source, pb_table *table, pb_arena *arena, pb_error *error) {
   const int64_t columns = pb_table_column_count(table);
-  const int64_t lines = (pb_smaller(pb_table_rows(table), PB_BLOCK_ROWS) + LINE - 1) / LINE;
+  const int64_t lines = (pb_min(pb_table_rows(table), PB_BLOCK_ROWS) + LINE - 1) / LINE;
   *source = (pb_source){
       .table = table,
       .columns = PB_NEW(arena, int64_t, 2 * columns),
@@ -46,7 +46,7 @@ int64_t pb_source_reserve(pb_source *source, int64_t count) {
 pb_status pb_block_read(pb_block *block, int64_t index, pb_error *error) {
   const pb_source *source = block->source;
   block->first_row = index * PB_BLOCK_ROWS;
-  block->count = pb_smaller(pb_table_rows(source->table) - block->first_row, PB_BLOCK_ROWS);
+  block->count = pb_min(pb_table_rows(source->table) - block->first_row, PB_BLOCK_ROWS);
   if (block->sparse) {
     return pb_scan_read_sparse(source->scan, block->first_row, block->count, block->vectors,
                                source->stride, block->sparse, error);

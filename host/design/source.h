@@ -6,6 +6,7 @@
 
 #include "host/design/bounds.h"
 #include "host/design/expression.h"
+#include "kernels/math/portable.h"
 
 // A thread's work space is a list of vectors, each with a value for every row of a block.
 // The first hold the columns as read, and the stack for expressions follows them.
@@ -62,14 +63,6 @@ const double *pb_block_compute(const pb_block *block, const pb_expression *expre
 // False for NaN too.
 static inline bool pb_is_usable(double value) {
   return fabs(value) <= PB_MAX_MAGNITUDE;
-}
-
-static inline int64_t pb_block_count(int64_t rows) {
-  return (rows + PB_BLOCK_ROWS - 1) / PB_BLOCK_ROWS;
-}
-
-static inline int64_t pb_smaller(int64_t a, int64_t b) {
-  return a < b ? a : b;
 }
 
 #endif

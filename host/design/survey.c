@@ -193,9 +193,9 @@ static pb_status begin_sweep(sweep *s, pb_table *table, const pb_options *option
   PB_TRY(pb_source_open(&s->source, error));
   const int64_t share = pb_memory_allowed(options) / 4;
   const int64_t cells = s->source.vector_count * s->source.stride;
-  const int64_t useful = pb_smaller(pb_block_count(pb_table_rows(table)) / 4,
-                                    share / (cells * (int64_t)sizeof(double)));
-  s->threads = (int)pb_smaller(pb_threads_allowed(options), useful > 1 ? useful : 1);
+  const int64_t useful = pb_min(pb_divide_up(pb_table_rows(table), PB_BLOCK_ROWS) / 4,
+                                share / (cells * (int64_t)sizeof(double)));
+  s->threads = (int)pb_min(pb_threads_allowed(options), useful > 1 ? useful : 1);
   s->blocks_at_once = 16 * (int64_t)s->threads;
   while (s->blocks_at_once > s->threads &&
          pb_scan_memory(s->source.scan, s->blocks_at_once * PB_BLOCK_ROWS) > share) {
@@ -208,9 +208,9 @@ static pb_status begin_sweep(sweep *s, pb_table *table, const pb_options *option
 static pb_status run_sweep(sweep *s, pb_span rows, pb_error *error) {
   const int64_t step = s->blocks_at_once * PB_BLOCK_ROWS;
   for (int64_t first = rows.first; first < rows.end && s->task_count > 0; first += step) {
-    const int64_t count = pb_smaller(step, rows.end - first);
+    const int64_t count = pb_min(step, rows.end - first);
     PB_TRY(pb_scan_prepare(s->source.scan, first, count, error));
-    PB_TRY(add_blocks(s, first / PB_BLOCK_ROWS, pb_block_count(first + count), error));
+    PB_TRY(add_blocks(s, first / PB_BLOCK_ROWS, pb_divide_up(first + count, PB_BLOCK_ROWS), error));
     drop_settled(s);
   }
   return PB_OK;
@@ -235,7 +235,8 @@ static pb_status answer(task **tasks, int64_t count, pb_table *table, const pb_o
     int64_t left = 0;
     for (int64_t i = 0; i < count; i++) {
       task *t = tasks[i];
-      PB_TRY(share_task(t, pb_row_team(options), pb_block_count(pb_table_rows(table)), error));
+      PB_TRY(share_task(t, pb_row_team(options), pb_divide_up(pb_table_rows(table), PB_BLOCK_ROWS),
+                        error));
       if (t->quantiles && !pb_quantiles_finish(t->quantiles, t->probe->values)) tasks[left++] = t;
     }
     count = left;
@@ -260,7 +261,7 @@ pb_status pb_survey(pb_table *table, const pb_options *options, pb_probe *const 
   pb_arena scratch = {0};
   task *tasks = PB_NEW(&scratch, task, count);
   task **unanswered = PB_NEW(&scratch, task *, count);
-  const int64_t blocks = pb_block_count(pb_table_rows(table));
+  const int64_t blocks = pb_divide_up(pb_table_rows(table), PB_BLOCK_ROWS);
   int64_t made = 0;
   for (; tasks && unanswered && made < count; made++) {
     begin_task(&tasks[made], probes[made], blocks, arena, &scratch);

@@ -21,7 +21,7 @@ static inline pb_arm_mass pb_balance_mass(const pb_design *design, const double 
 }
 
 static inline double pb_effective_size(pb_arm_mass mass, int weighting) {
-  return mass.weight[weighting] * (mass.weight[weighting] / mass.squares[weighting]);
+  return pb_effective_rows((pb_weight_sums){mass.weight[weighting], mass.squares[weighting]});
 }
 
 // Adds a sheet to its arm's sums.

@@ -19,7 +19,7 @@ static const int64_t DRAWN_TABLE_BYTES = 1 << 28;
 static const int64_t LASSO_WAVE_BYTES = 1 << 30;  // more lanes than fit in this gain little
 
 static int64_t columns_at(const pb_design *design, int stage) {
-  return design->matrices[design->matrix_of[pb_use_of(stage)]].column_count;
+  return pb_matrix_for(design, pb_use_of(stage))->column_count;
 }
 
 static int64_t widest(const pb_design *design) {

@@ -2,11 +2,7 @@
 
 #include <stdlib.h>
 
-static int ascending(const void *left, const void *right) {
-  const double a = *(const double *)left;
-  const double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
+#include "kernels/base/order.h"
 
 // A window's last edge is one step past its end: see locate.
 void pb_cut_edges(const pb_cuts *cuts, double *edges) {
@@ -15,7 +11,7 @@ void pb_cut_edges(const pb_cuts *cuts, double *edges) {
     for (int k = 0; k < cuts->points; k++)
       edges[cut * cuts->points + k] = cuts->low[cut] + k * step;
   }
-  qsort(edges, pb_edge_count(cuts), sizeof *edges, ascending);
+  qsort(edges, pb_edge_count(cuts), sizeof *edges, pb_compare_doubles);
 }
 
 static double mass_of(const pb_bin bin) {

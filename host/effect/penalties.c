@@ -82,7 +82,7 @@ void pb_report_penalty(const pb_fit *fit, double *coefficients, pb_model_report 
   const pb_penalty *penalty = fit->penalty;
   const pb_lambda_choice *choice = &penalty->choice;
   const bool is_chosen = choice->null_loss != 0;
-  const bool is_of_scores = report->role == PB_ROLE_TRIMMING || report->role == PB_ROLE_PROPENSITY;
+  const bool is_of_scores = pb_gives_scores(report->role);
   report->penalty = (pb_penalty_report){
       .lambda = choice->lambda < PB_NULL_LAMBDA ? choice->lambda : NAN,
       .largest_lambda = choice->largest,

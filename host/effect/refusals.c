@@ -23,10 +23,6 @@ static words where(const pb_analysis *analysis, const pb_study *study) {
   return out;
 }
 
-static const char *arms_column(const pb_design *design) {
-  return design->instrument ? design->instrument : design->treatment;
-}
-
 static words name_model(const pb_design *design, const pb_study *study, int model) {
   static const char *const names[PB_STAGES] = {"the propensity model", "the propensity model",
                                                "the censoring model", "the outcome model"};
@@ -39,7 +35,7 @@ static words name_model(const pb_design *design, const pb_study *study, int mode
                    arm == PB_TREATED ? "treated's" : "controls'");
   } else {
     (void)snprintf(out.text, sizeof out.text, "the outcome model for '%s' = %s",
-                   arms_column(design), design->arm_levels[arm]);
+                   pb_arms_column(design), design->arm_levels[arm]);
   }
   return out;
 }
@@ -65,7 +61,7 @@ pb_status pb_check_width(const pb_analysis *analysis, const pb_census *census, p
        study++) {
     for (int model = 0; model < PB_OUTCOME_STAGE + design->arm_count; model++) {
       const int stage = pb_stage_of(model);
-      const int64_t columns = design->matrices[design->matrix_of[pb_use_of(stage)]].column_count;
+      const int64_t columns = pb_matrix_for(design, pb_use_of(stage))->column_count;
       const int64_t rows = rows_of(design, census, study, model);
       if (!study->fitted.at[stage] || columns <= rows) continue;
       return PB_FAIL(error, PB_NOT_ESTIMABLE,
@@ -120,7 +116,7 @@ pb_status pb_check_trimming(const pb_analysis *analysis, pb_error *error) {
           error, PB_NOT_ESTIMABLE,
           "--trim %g leaves no row with '%s' = %s%s. The scores are decided mostly by %s. "
           "Lower --trim, drop a column that only records the treatment, or use --estimand ato",
-          analysis->options->trim, arms_column(design), design->arm_levels[arm],
+          analysis->options->trim, pb_arms_column(design), design->arm_levels[arm],
           where(analysis, study).text,
           name_culprits(study->full->fits[PB_TRIM_STAGE], &design->matrices[0]).text);
     }
@@ -142,7 +138,7 @@ static pb_status check_overlap(const pb_analysis *analysis, const pb_study *stud
       "estimand to the effect in patients who could have had any arm: trim the others with "
       "--trim 0.01%s",
       100 * share, analysis->design->arm_count > 2 ? "some other" : "the other",
-      where(analysis, study).text, arms_column(analysis->design),
+      where(analysis, study).text, pb_arms_column(analysis->design),
       name_culprits(study->full->fits[PB_SCORE_STAGE], &analysis->design->matrices[0]).text,
       may_tilt ? ", or use --estimand ato" : "");
 }
@@ -177,7 +173,8 @@ static pb_status check_convergence(const pb_analysis *analysis, const pb_study *
         "%s of '%s' does not converge%s. Look for extreme values among the covariates, or use "
         "fewer terms",
         name_model(design, study, model).text,
-        model <= PB_SCORE_STAGE ? arms_column(design) : design->outcomes[study->job.response].name,
+        model <= PB_SCORE_STAGE ? pb_arms_column(design)
+                                : design->outcomes[study->job.response].name,
         where(analysis, study).text);
   }
   return PB_OK;

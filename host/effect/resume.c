@@ -22,7 +22,7 @@ static const char *identify(const pb_analysis *analysis, pb_arena *arena) {
     order = chain(chain(order, timeline->time), timeline->competing ? timeline->competing : "");
   }
   for (int use = 0; use < PB_LENGTHS; use++) {
-    const pb_matrix *matrix = &design->matrices[design->matrix_of[use]];
+    const pb_matrix *matrix = pb_matrix_for(design, use);
     for (int64_t j = 0; j < matrix->column_count; j++) order = chain(order, matrix->names[j]);
   }
   for (int64_t j = 0; j < design->covariate_count; j++)

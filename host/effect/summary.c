@@ -166,12 +166,12 @@ pb_status pb_fill_result(const pb_analysis *analysis, pb_error *error) {
   report_covariates(design, result);
   reporter self = {analysis,
                    .responses = PB_NEW(&result->arena, const char *, design->response_count),
-                   copy_text(result, design->instrument ? design->instrument : design->treatment)};
+                   copy_text(result, pb_arms_column(design))};
   if (!self.responses) return PB_OUT_OF_MEMORY(error);
   for (int64_t i = 0; i < design->response_count - design->carried_count; i++)
     self.responses[i] = copy_text(result, design->outcomes[i].name);
   for (int use = 0; use < PB_LENGTHS; use++) {
-    const pb_matrix *matrix = &design->matrices[design->matrix_of[use]];
+    const pb_matrix *matrix = pb_matrix_for(design, use);
     self.terms[use] = PB_NEW(&result->arena, const char *, matrix->column_count);
     for (int64_t j = 0; self.terms[use] && j < matrix->column_count; j++)
       self.terms[use][j] = copy_text(result, matrix->names[j]);

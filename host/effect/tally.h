@@ -8,11 +8,6 @@
 // Scores are counted in equal bins of their log odds, centred on zero.
 enum { PB_SCORE_BINS = 8192, PB_BINS_PER_LOGIT = 256 };
 
-// Of weights, and of the squares of those of single copies.
-typedef struct pb_weight_sums {
-  double sum, squares;
-} pb_weight_sums;
-
 // The values that nearly all of a response may have: 0, and the ends of its non-zeros.
 enum { PB_USUAL_VALUES = 3 };
 
@@ -34,13 +29,9 @@ typedef struct pb_tally {
   double lonely;  // that of its rows with no counterpart
   double spread;  // the outcome's standard deviation within the arms
   int64_t clusters;
-  bool
-      *holds_cluster;  // [the design's clusters], or NULL; like the histograms, only while counting
+  // [the design's clusters], or NULL. Like the histograms, it lasts only while counting.
+  bool *holds_cluster;
 } pb_tally;
-
-static inline double pb_effective_rows(pb_weight_sums weights) {
-  return weights.sum * (weights.sum / weights.squares);
-}
 
 // Adds one block of the rows of `own`, with the values of the batch's `job`. The tally has its
 // centres, usual values, histograms and clusters set up.

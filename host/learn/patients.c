@@ -14,7 +14,7 @@ int64_t pb_patients_bytes(const pb_design *design, const pb_options *options, in
   const pb_learner *learner = pb_learner_of(options->learner);
   int64_t columns[PB_INPUT_SETS];
   for (int set = 0; set < PB_INPUT_SETS; set++)
-    columns[set] = design->matrices[design->matrix_of[uses[set]]].column_count - 1;
+    columns[set] = pb_matrix_for(design, uses[set])->column_count - 1;
   const int64_t widest = pb_max(columns[0], columns[1]);
   const int64_t held = design->matrix_of[PB_USE_OUTCOME] ? columns[0] + columns[1] : widest;
   const int64_t bytes = count * PER_PATIENT + held * PB_GAUGE_ROWS * (int64_t)sizeof(double);

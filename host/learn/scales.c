@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/base/order.h"
 #include "kernels/math/portable.h"
 
 // In standard deviations; it keeps a far-off new row finite in float.
@@ -54,16 +55,12 @@ void pb_gauge_sample(pb_gauge *self, const double *values) {
   self->offered++;
 }
 
-static int compare_numbers(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 void pb_gauge_set_fences(pb_gauge *self) {
   const int64_t count = pb_divide_up(self->offered, self->stride);
   for (int64_t j = 0; count > 0 && j < self->columns; j++) {
     double values[PB_GAUGE_ROWS];
     for (int64_t i = 0; i < count; i++) values[i] = self->sample[i * self->columns + j];
-    qsort(values, count, sizeof *values, compare_numbers);
+    qsort(values, count, sizeof *values, pb_compare_doubles);
     const double low = values[count / 20];
     const double high = values[count - 1 - count / 20];
     self->scales[j] = (pb_column_scale){

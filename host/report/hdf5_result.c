@@ -42,8 +42,8 @@ static hid_t matrix_space(int64_t rows, int64_t columns) {
 // `slab` is [PB_BLOCK_ROWS][SLAB_REPLICATES].
 static bool write_slab(hid_t dataset, const pb_result *result, int64_t first_row,
                        int64_t first_replicate, double *slab) {
-  const int64_t rows = pb_least(PB_BLOCK_ROWS, result->rows_read - first_row);
-  const int64_t count = pb_least(SLAB_REPLICATES, result->options.save_weights - first_replicate);
+  const int64_t rows = pb_min(PB_BLOCK_ROWS, result->rows_read - first_row);
+  const int64_t count = pb_min(SLAB_REPLICATES, result->options.save_weights - first_replicate);
   double weights[PB_BLOCK_ROWS];
   for (int64_t b = 0; b < count; b++) {
     pb_row_weights_get(result->row_weights, first_replicate + b, first_row / PB_BLOCK_ROWS,

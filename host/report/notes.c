@@ -78,7 +78,7 @@ static const char *model_name(const notebook *book, const pb_model_report *model
       [PB_ROLE_PARTIALLING] = "two-stage model",
   };
   const char *name = names[model->role];
-  const bool scores = model->role == PB_ROLE_TRIMMING || model->role == PB_ROLE_PROPENSITY;
+  const bool scores = pb_gives_scores(model->role);
   if (scores || model->arm == PB_EVERY_ARM) return name;
   if (has_plain_arms(book->result)) {
     return PB_PHRASE(book->arena, "%s arm's %s", model->arm == PB_TREATED ? "treated" : "control",

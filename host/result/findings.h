@@ -90,6 +90,16 @@ static inline pb_comparison pb_blank_comparison(pb_balance *balance) {
   return blank;
 }
 
+// Of weights, and of the squares of those of single copies.
+typedef struct pb_weight_sums {
+  double sum, squares;
+} pb_weight_sums;
+
+// Kish's (sum of weights)^2 / sum of squares.
+static inline double pb_effective_rows(pb_weight_sums weights) {
+  return weights.sum * (weights.sum / weights.squares);
+}
+
 typedef struct pb_weight_spread {
   double effective_rows;
   double variation;  // the weights' standard deviation over their mean

@@ -33,6 +33,10 @@ typedef enum pb_model_role {
   PB_ROLE_PARTIALLING,       // 2sls's linear models of the instrument, outcome and treatment
 } pb_model_role;
 
+static inline bool pb_gives_scores(pb_model_role role) {
+  return role == PB_ROLE_TRIMMING || role == PB_ROLE_PROPENSITY;
+}
+
 enum { PB_EVERY_ARM = -1 };
 
 // What is unknown or hidden is NaN.

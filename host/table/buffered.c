@@ -72,8 +72,8 @@ static int64_t window_rows(const pb_scan *scan, int64_t rows) {
   const pb_table *table = scan->table;
   if (!table->format->seeks_slowly) return rows;
   const int64_t row_bytes =
-      pb_most(1, ((const window *)scan->state)->count) * (int64_t)sizeof(double);
-  return pb_least(table->rows, pb_most(rows, table->memory_allowed / MEMORY_SHARES / row_bytes));
+      pb_max(1, ((const window *)scan->state)->count) * (int64_t)sizeof(double);
+  return pb_min(table->rows, pb_max(rows, table->memory_allowed / MEMORY_SHARES / row_bytes));
 }
 
 static int64_t memory(const pb_scan *scan, int64_t rows) {
@@ -86,7 +86,7 @@ static pb_status prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_erro
   if (state->count == 0 || (first_row >= state->first_row && first_row + rows <= state->end_row))
     return PB_OK;
   state->first_row = state->end_row = first_row;
-  const int64_t wanted = pb_least(window_rows(scan, rows), table->rows - first_row);
+  const int64_t wanted = pb_min(window_rows(scan, rows), table->rows - first_row);
   if (wanted > state->capacity) {
     free(state->cells);
     state->cells = malloc(state->count * column_bytes(wanted));

@@ -89,8 +89,7 @@ static void print_table(FILE *out, const pb_table *table, const pb_summary *summ
                         const int64_t *non_zeros, const char **failures) {
   int width = (int)strlen("column");
   for (int64_t i = 0; i < table->count; i++) {
-    width =
-        (int)pb_most(width, (int64_t)strnlen(line_name(&table->entries[i].column), WIDEST_NAME));
+    width = (int)pb_max(width, (int64_t)strnlen(line_name(&table->entries[i].column), WIDEST_NAME));
   }
   fprintf(out, "%s: %" PRId64 " rows, %" PRId64 " columns\n\n%-*s  %-7s  %10s\n", table->path,
           table->rows, table->count, width, "column", "type", "missing");

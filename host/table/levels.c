@@ -26,7 +26,7 @@ int64_t pb_levels_find(const pb_levels *levels, const char *text, size_t size) {
 
 // Keeps the hash table at most half full.
 static bool grow_slots(pb_levels *levels) {
-  const int64_t slot_count = pb_most(16, 2 * levels->slot_count);
+  const int64_t slot_count = pb_max(16, 2 * levels->slot_count);
   pb_level *values = realloc(levels->values, slot_count / 2 * sizeof *values);
   if (!values) return false;
   levels->values = values;

@@ -16,7 +16,7 @@ static bool has_at(int file, int64_t at, const char *signature) {
 
 // The signature is at 0, or after a user block of 512 bytes times a power of two.
 static bool is_hdf5(int file, int64_t size) {
-  for (int64_t at = 0; at < size; at = pb_most(512, 2 * at)) {
+  for (int64_t at = 0; at < size; at = pb_max(512, 2 * at)) {
     if (has_at(file, at, "\211HDF\r\n\032\n")) return true;
   }
   return false;

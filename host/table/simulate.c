@@ -66,7 +66,7 @@ static void draw_covariates(const model *cohort, int64_t row, float shared, floa
     four drawn = uniforms(cohort->options->seed, row, 1 + first / 4);
     if (!ehr) make_dense(drawn.value, shared);
     if (ehr && first == 0) make_measures(drawn.value);
-    for (int64_t j = first; j < pb_least(first + 4, columns); j++) {
+    for (int64_t j = first; j < pb_min(first + 4, columns); j++) {
       const float value = drawn.value[j - first];
       x[j] = ehr && j >= EHR_MEASURES ? (float)(value < cohort->prevalence[j]) : value;
     }
@@ -89,7 +89,7 @@ static pb_status write_piece(void *context, int64_t index, void *scratch, pb_err
   model *cohort = context;
   const int64_t columns = cohort->options->columns;
   const int64_t first_row = (cohort->first_piece + index) * cohort->piece_rows;
-  const int64_t rows = pb_least(cohort->piece_rows, cohort->options->rows - first_row);
+  const int64_t rows = pb_min(cohort->piece_rows, cohort->options->rows - first_row);
   int8_t t[PB_BLOCK_ROWS];
   int8_t y[PB_BLOCK_ROWS];
   float y_continuous[PB_BLOCK_ROWS];
@@ -144,13 +144,13 @@ static void choose_weights(model *cohort) {
 
 static pb_status write_cohort(model *cohort, double *effect, pb_error *error) {
   const pb_options *options = cohort->options;
-  const int64_t pieces = pb_pieces(options->rows, cohort->piece_rows);
+  const int64_t pieces = pb_divide_up(options->rows, cohort->piece_rows);
   const int64_t bytes = cohort->piece_rows * options->columns * (int64_t)sizeof(float);
   const int threads = pb_threads_allowed(options);
   double total = 0;
   for (; cohort->first_piece < pieces; cohort->first_piece += WAVE_PIECES) {
     pb_report_progress(options, "simulating", (double)cohort->first_piece / (double)pieces);
-    const int64_t count = pb_least(WAVE_PIECES, pieces - cohort->first_piece);
+    const int64_t count = pb_min(WAVE_PIECES, pieces - cohort->first_piece);
     PB_TRY(pb_run_jobs(threads, count, bytes, write_piece, cohort, error));
     for (int64_t i = 0; i < count; i++) total += cohort->effects[i];
   }
@@ -180,7 +180,7 @@ pb_status pb_simulate(const char *output, const pb_options *options, double *eff
                             {"t", .kind = PB_INT8},
                             {"y", .kind = PB_INT8},
                             {"y_continuous", .kind = PB_FLOAT32}},
-                  .piece_rows = pb_least(PB_BLOCK_ROWS, pb_pieces(PIECE_CELLS, columns))};
+                  .piece_rows = pb_min(PB_BLOCK_ROWS, pb_divide_up(PIECE_CELLS, columns))};
   choose_weights(&cohort);
   pb_status status =
       pb_writer_open(&cohort.writer, output, NULL, options->rows, cohort.slots, SLOTS, error);

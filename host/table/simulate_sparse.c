@@ -140,10 +140,10 @@ static void choose_model(model *m, int64_t non_zeros, uint64_t *flags) {
   while (common_divisor(m->stride, m->families) != 1) m->stride++;
   for (int k = 0; k < CAUSES; k++) {
     const int64_t family = family_at(m, k + rank_at(m, 0.6F * (float)k / CAUSES));
-    m->causes[k] = pb_least(family * FAMILY + 1 + k % 3, m->options->columns - 1);
+    m->causes[k] = pb_min(family * FAMILY + 1 + k % 3, m->options->columns - 1);
   }
   // Flags grow less than in proportion to the visits, so this converges.
-  const int64_t rows = pb_most(64, pb_least(PILOT_ROWS, (INT64_C(1) << 20) / non_zeros));
+  const int64_t rows = pb_max(64, pb_min(PILOT_ROWS, (INT64_C(1) << 20) / non_zeros));
   m->visits = (double)non_zeros / 2;
   for (int step = 0; step < 12; step++) {
     const double ratio = (double)non_zeros / fmax(0.1, run_pilot(m, rows, flags));
@@ -156,7 +156,7 @@ static void choose_model(model *m, int64_t non_zeros, uint64_t *flags) {
 
 static pb_span rows_of(const model *m, int64_t index) {
   const int64_t first = (m->first_piece + index) * m->piece_rows;
-  return (pb_span){first, pb_least(first + m->piece_rows, m->options->rows)};
+  return (pb_span){first, pb_min(first + m->piece_rows, m->options->rows)};
 }
 
 static pb_status count_piece(void *context, int64_t index, void *flags, pb_error *error) {
@@ -205,13 +205,13 @@ static pb_status write_piece(void *context, int64_t index, void *flags, pb_error
 }
 
 static pb_status run_waves(model *m, pb_job *job, int64_t bytes, double *effect, pb_error *error) {
-  const int64_t pieces = pb_pieces(m->options->rows, m->piece_rows);
+  const int64_t pieces = pb_divide_up(m->options->rows, m->piece_rows);
   *effect = 0;
   for (m->first_piece = 0; m->first_piece < pieces; m->first_piece += WAVE_PIECES) {
     const double done = (job == write_piece) + (double)m->first_piece / (double)pieces;
     pb_report_progress(m->options, "simulating", done / 2);
     PB_TRY(pb_check_stop(m->options, error));
-    const int64_t count = pb_least(WAVE_PIECES, pieces - m->first_piece);
+    const int64_t count = pb_min(WAVE_PIECES, pieces - m->first_piece);
     PB_TRY(pb_run_jobs(pb_threads_allowed(m->options), count, bytes, job, m, error));
     for (int64_t i = 0; i < count; i++) *effect += m->effects[i] / (double)m->options->rows;
   }
@@ -222,8 +222,8 @@ static pb_status write_cohort(model *m, const char *output, double *effect, pb_e
   int64_t bytes = m->words * (int64_t)sizeof(uint64_t);
   PB_TRY(run_waves(m, count_piece, bytes, effect, error));
   int64_t most = 0;
-  for (int64_t i = 1; i <= pb_pieces(m->options->rows, m->piece_rows); i++) {
-    most = pb_most(most, m->starts[i]);
+  for (int64_t i = 1; i <= pb_divide_up(m->options->rows, m->piece_rows); i++) {
+    most = pb_max(most, m->starts[i]);
     m->slots[X].entries = m->starts[i] += m->starts[i - 1];
   }
   bytes += (int64_t)(sizeof(double[SLOTS][PB_BLOCK_ROWS]) + most * sizeof(pb_nonzero));
@@ -238,13 +238,13 @@ static pb_status write_cohort(model *m, const char *output, double *effect, pb_e
 pb_status pb_simulate_sparse(const char *output, const pb_options *options, double *effect,
                              pb_error *error) {
   const int64_t columns = options->columns;
-  const int64_t non_zeros = options->non_zeros ? options->non_zeros : pb_pieces(columns, 50);
+  const int64_t non_zeros = options->non_zeros ? options->non_zeros : pb_divide_up(columns, 50);
   if (columns > PB_MAX_COLUMNS - (SLOTS - 1) || 2 * non_zeros > columns) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "with --kind sparse, --columns runs from twice --non-zeros to 999,995");
   }
-  model m = {options, pb_pieces(columns, FAMILY), .words = pb_pieces(columns, 64),
-             .piece_rows = pb_least(PB_BLOCK_ROWS, pb_pieces(PIECE_ENTRIES, non_zeros)),
+  model m = {options, pb_divide_up(columns, FAMILY), .words = pb_divide_up(columns, 64),
+             .piece_rows = pb_min(PB_BLOCK_ROWS, pb_divide_up(PIECE_ENTRIES, non_zeros)),
              .slots = {{"age", .kind = PB_INT8},
                        {"sex", .kind = PB_INT8},
                        {"X", .kind = PB_INT8, .width = columns, .is_sparse = true},
@@ -253,7 +253,7 @@ pb_status pb_simulate_sparse(const char *output, const pb_options *options, doub
                        {"y_continuous", .kind = PB_FLOAT32}}};
   pb_arena arena = {0};
   uint64_t *flags = PB_NEW(&arena, uint64_t, m.words);
-  m.starts = PB_NEW(&arena, int64_t, pb_pieces(options->rows, m.piece_rows) + 1);
+  m.starts = PB_NEW(&arena, int64_t, pb_divide_up(options->rows, m.piece_rows) + 1);
   if (flags) choose_model(&m, non_zeros, flags);
   const pb_status status =
       flags && m.starts ? write_cohort(&m, output, effect, error) : PB_OUT_OF_MEMORY(error);

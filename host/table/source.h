@@ -5,6 +5,7 @@
 #include "host/table/summary.h"
 #include "host/table/table.h"
 #include "kernels/base/status.h"
+#include "kernels/math/portable.h"
 
 #define PB_MAX_ROWS INT64_C(4000000000)
 enum { PB_MAX_COLUMNS = 1000000 };

@@ -19,7 +19,7 @@ pb_status pb_run_jobs(int threads, int64_t count, int64_t bytes, pb_job *job, vo
   _Atomic int64_t failed_at = count;
 #pragma omp parallel num_threads(threads) if (count > 1)
   {
-    void *scratch = malloc(pb_most(1, bytes));
+    void *scratch = malloc(pb_max(1, bytes));
     pb_error own;
 #pragma omp for schedule(dynamic)
     for (int64_t i = 0; i < count; i++) {
@@ -51,7 +51,7 @@ static pb_status visit_block(void *context, int64_t index, void *scratch, pb_err
   const sweep *state = context;
   const pb_scan *scan = state->scan;
   const int64_t row = scan->first_prepared + index * PB_BLOCK_ROWS;
-  const int64_t rows = pb_least(PB_BLOCK_ROWS, scan->end_prepared - row);
+  const int64_t rows = pb_min(PB_BLOCK_ROWS, scan->end_prepared - row);
   double *cells = scratch;
   PB_TRY(pb_scan_read(scan, row, rows, cells, rows, error));
   for (int64_t i = 0; i < scan->count; i++) {
@@ -61,18 +61,18 @@ static pb_status visit_block(void *context, int64_t index, void *scratch, pb_err
 }
 
 static int64_t block_bytes(const pb_scan *scan) {
-  return scan->count * pb_least(PB_BLOCK_ROWS, scan->table->rows) * (int64_t)sizeof(double);
+  return scan->count * pb_min(PB_BLOCK_ROWS, scan->table->rows) * (int64_t)sizeof(double);
 }
 
 // Opens a scan of as many columns as fit in the memory allowed, and at least one.
 static pb_status open_batch(pb_table *table, const int64_t *columns, int64_t left, sweep *state,
                             pb_error *error) {
   const int64_t most = table->format->load ? MOST_COLUMNS_BY_ROWS : MOST_COLUMNS;
-  for (int64_t count = pb_least(left, most);; count /= 2) {
+  for (int64_t count = pb_min(left, most);; count /= 2) {
     PB_TRY(pb_scan_open(table, columns, count, &state->scan, error));
     const int64_t scratch = state->threads * block_bytes(state->scan);
-    const int64_t ample = pb_least(AMPLE_BYTES, table->memory_allowed / 8);
-    const int64_t blocks = pb_most(1, pb_least(BLOCKS_PER_THREAD, ample / pb_most(1, scratch)));
+    const int64_t ample = pb_min(AMPLE_BYTES, table->memory_allowed / 8);
+    const int64_t blocks = pb_max(1, pb_min(BLOCKS_PER_THREAD, ample / pb_max(1, scratch)));
     state->window_rows = state->threads * blocks * PB_BLOCK_ROWS;
     const int64_t bytes = pb_scan_memory(state->scan, state->window_rows) + scratch;
     if (count == 1 || bytes <= table->memory_allowed / 2) return PB_OK;
@@ -83,9 +83,9 @@ static pb_status open_batch(pb_table *table, const int64_t *columns, int64_t lef
 static pb_status visit_rows(sweep *state, pb_error *error) {
   const int64_t total = state->scan->table->rows;
   for (int64_t row = 0; row < total; row += state->window_rows) {
-    const int64_t rows = pb_least(state->window_rows, total - row);
+    const int64_t rows = pb_min(state->window_rows, total - row);
     PB_TRY(pb_scan_prepare(state->scan, row, rows, error));
-    PB_TRY(pb_run_jobs(state->threads, pb_pieces(rows, PB_BLOCK_ROWS), block_bytes(state->scan),
+    PB_TRY(pb_run_jobs(state->threads, pb_divide_up(rows, PB_BLOCK_ROWS), block_bytes(state->scan),
                        visit_block, state, error));
   }
   return PB_OK;

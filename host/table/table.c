@@ -56,7 +56,7 @@ pb_status pb_table_add(pb_table *table, pb_entry entry, pb_error *error) {
   if (table->count == PB_MAX_COLUMNS) return pb_fail_wide(table, error);
   if (table->arena.failed) return PB_OUT_OF_MEMORY(error);
   if (table->count == table->capacity) {
-    const int64_t capacity = pb_most(64, 2 * table->capacity);
+    const int64_t capacity = pb_max(64, 2 * table->capacity);
     pb_entry *entries = realloc(table->entries, capacity * sizeof *entries);
     if (!entries) return PB_OUT_OF_MEMORY(error);
     table->entries = entries;
@@ -154,7 +154,7 @@ void pb_scan_close(pb_scan *scan) {
 
 int64_t pb_scan_memory(const pb_scan *scan, int64_t rows) {
   const pb_table *table = scan->table;
-  const int64_t in_range = pb_most(1, pb_least(rows, table->rows));
+  const int64_t in_range = pb_max(1, pb_min(rows, table->rows));
   const pb_scanner *scanner = table->format->scanner;
   return table->memory_held + (scan->sparse ? pb_sparse_scan_memory(scan, in_range) : 0) +
          (scanner->memory ? scanner->memory(scan, in_range) : 0);
@@ -172,7 +172,7 @@ pb_status pb_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_err
     return PB_FAIL(error, PB_NO_RESOURCE,
                    "%s: reading it as it is stored needs %" PRId64
                    " MB; raise --memory, or run `paribus convert` on it first",
-                   table->path, pb_pieces(needed, 1 << 20));
+                   table->path, pb_divide_up(needed, 1 << 20));
   }
   if (rows > 0 && table->format->scanner->prepare) {
     PB_TRY(table->format->scanner->prepare(scan, first_row, rows, error));

@@ -107,7 +107,7 @@ TEST_F(Table, ASweepInflatesEachChunkOnce) {
     ASSERT_EQ(pb_scan_open(table.get(), columns, 4, &scan, &error_), PB_OK);
     Cells cells(n * 4);
     for (const int64_t rows : {n, n / 16, n, n}) {
-      const int64_t chunks = pb_pieces(rows, chunk[0]) * 4 / chunk[1];
+      const int64_t chunks = pb_divide_up(rows, chunk[0]) * 4 / chunk[1];
       const int64_t before = scan->chunks_loaded;
       EXPECT_TRUE(Sweep(scan, rows, cells.data(), &error_));
       // A later sweep may find its first chunks still there.

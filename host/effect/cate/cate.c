@@ -15,7 +15,7 @@ enum { MATRICES = 3 };  // the score's, and the outcome's in each arm
 static const pb_use uses[MATRICES] = {PB_USE_PROPENSITY, PB_USE_OUTCOME, PB_USE_OUTCOME + 1};
 
 static int64_t columns_of(const pb_design *design, int k) {
-  return design->matrices[design->matrix_of[uses[k]]].column_count;
+  return pb_matrix_for(design, uses[k])->column_count;
 }
 
 pb_status pb_cate_open(pb_analysis *analysis, pb_table *table, pb_error *error) {

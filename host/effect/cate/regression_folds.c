@@ -17,7 +17,7 @@ typedef struct folding {
 static void predict_blocks(void *context, const pb_block *const *blocks, int64_t count) {
   const folding *self = context;
   const pb_design *design = self->analysis->design;
-  const int64_t columns = design->matrices[design->matrix_of[PB_USE_OUTCOME]].column_count;
+  const int64_t columns = pb_matrix_for(design, PB_USE_OUTCOME)->column_count;
   for (int64_t k = 0; k < count; k++) {
     for (int64_t row = 0; row < blocks[k]->rows; row++) {
       const int own = row >= pb_cell_start(blocks[k], PB_TREATED);

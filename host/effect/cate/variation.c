@@ -173,7 +173,8 @@ static pb_status infer_quintile(const trial *self, const totals *sums, double va
   pb_evidence evidence = {
       .clusters = clusters, .family = analysis->studies->job.recipe.family, .side_count = 2};
   for (int arm = 0; arm < 2; arm++) {
-    out->sides[arm].effective_rows = pow(sums->inverse[arm], 2) / sums->squares[arm];
+    out->sides[arm].effective_rows =
+        pb_effective_rows((pb_weight_sums){sums->inverse[arm], sums->squares[arm]});
     evidence.sides[arm] = out->sides[arm];
   }
   out->predicted = sums->predicted / sums->target;

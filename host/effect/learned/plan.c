@@ -19,7 +19,7 @@ static pb_status check_design(const pb_design *design, const pb_options *options
   }
   if (!pb_is_learned(options)) return PB_OK;
   if (design->matrices[0].column_count < 2 ||
-      design->matrices[design->matrix_of[PB_USE_OUTCOME]].column_count < 2) {
+      pb_matrix_for(design, PB_USE_OUTCOME)->column_count < 2) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "a flexible --learner needs a covariate in each model; name some with "
                    "--covariates, or leave --learner out");

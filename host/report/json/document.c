@@ -107,7 +107,7 @@ static const char *role(const pb_model_report *report) {
 
 static const char *link_name(const pb_result *result, const pb_model_report *report) {
   if (report->family != PB_BINOMIAL) return report->family == PB_COUNTS ? "log" : "identity";
-  const bool scores = report->role == PB_ROLE_TRIMMING || report->role == PB_ROLE_PROPENSITY;
+  const bool scores = pb_gives_scores(report->role);
   return pb_link_names[scores ? result->options.link : PB_LOGIT];
 }
 

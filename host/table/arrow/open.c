@@ -155,7 +155,7 @@ static pb_status take_batches(pb_table *table, struct ArrowArrayStream *stream, 
   pb_frame *frame = table->state;
   while (table->rows <= PB_MAX_ROWS) {
     if (frame->count == frame->capacity) {
-      frame->capacity = pb_most(16, 2 * frame->capacity);
+      frame->capacity = pb_max(16, 2 * frame->capacity);
       pb_batch *batches = realloc(frame->batches, frame->capacity * sizeof *batches);
       if (!batches) return PB_OUT_OF_MEMORY(error);
       frame->batches = batches;

@@ -90,7 +90,7 @@ static pb_status read_categories(const strip *job, const struct ArrowArray *cate
                             "has a code that is none of its categories", error);
     }
     const int64_t code = (int64_t)cells[i];
-    const int64_t slot = pb_least(code, REMEMBERED_CODES);
+    const int64_t slot = pb_min(code, REMEMBERED_CODES);
     if (!known[slot])
       values[slot] = read_cell(job, categories, categories->offset + code, job->row + i);
     known[slot] = slot < REMEMBERED_CODES;
@@ -146,7 +146,7 @@ static strip strip_at(pb_table *table, int64_t row, int64_t most_rows) {
     if (batch[count / 2].first_row <= row) batch += count / 2;
   }
   return (strip){table, batch, row,
-                 .count = pb_least(most_rows, batch->first_row + batch->array.length - row)};
+                 .count = pb_min(most_rows, batch->first_row + batch->array.length - row)};
 }
 
 static pb_status read_rows(const pb_scan *scan, int64_t first_row, int64_t rows, double *cells,
@@ -158,7 +158,7 @@ static pb_status read_rows(const pb_scan *scan, int64_t first_row, int64_t rows,
     if (column->width || column->spacing != pb_cell_size(column->type.kind)) most_rows = STRIP_ROWS;
   }
   for (int64_t done = 0; done < rows;) {
-    strip job = strip_at(scan->table, first_row + done, pb_least(most_rows, rows - done));
+    strip job = strip_at(scan->table, first_row + done, pb_min(most_rows, rows - done));
     for (int64_t i = 0; i < scan->count; i++) {
       job.entry = &entries[scan->columns[i]];
       job.identifier = scan->identifiers[i];

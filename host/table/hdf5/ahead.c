@@ -13,7 +13,7 @@ enum { BYTES_PER_INDEXED_CHUNK = 4096 };
 
 static void advise(const pb_part *part, int64_t address, int64_t size) {
   for (int64_t done = 0; done < size; done += REQUEST_BYTES) {
-    posix_fadvise(part->file, address + done, pb_least(REQUEST_BYTES, size - done),
+    posix_fadvise(part->file, address + done, pb_min(REQUEST_BYTES, size - done),
                   POSIX_FADV_WILLNEED);
   }
 }
@@ -48,7 +48,7 @@ static bool advise_span(const pb_part *part, const int64_t bands[2], int64_t fir
 
 // Writers put chunks in order, either a band at a time or a column at a time.
 static void advise_chunks(const pb_part *part, int64_t first_row, int64_t rows) {
-  const int64_t bands[2] = {pb_pieces(first_row, part->band_rows),
+  const int64_t bands[2] = {pb_divide_up(first_row, part->band_rows),
                             (first_row + rows - 1) / part->band_rows};
   const int64_t column_bytes = (bands[1] - bands[0] + 1) * part->tile_bytes;
   const int64_t search_bytes = part->chunk_count * BYTES_PER_INDEXED_CHUNK;

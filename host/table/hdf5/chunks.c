@@ -63,8 +63,8 @@ pb_status pb_chunks_open(pb_scan *scan, pb_part *part, hid_t creation, pb_error 
 // The most that any range of `rows` rows touches.
 static int64_t bands_for(const pb_part *part, int64_t rows) {
   const int64_t all =
-      pb_pieces(part->dataset->extent[part->dataset->patient_axis], part->band_rows);
-  return pb_least(all, pb_pieces(rows - 1, part->band_rows) + 1);
+      pb_divide_up(part->dataset->extent[part->dataset->patient_axis], part->band_rows);
+  return pb_min(all, pb_divide_up(rows - 1, part->band_rows) + 1);
 }
 
 int64_t pb_chunks_memory(const pb_part *part, int64_t rows) {
@@ -206,7 +206,7 @@ static void load_bands(pb_scan *scan, const pb_part *part, int64_t first_row, in
                        failure *first) {
   const int64_t first_band = first_row / part->band_rows;
   const int64_t tiles =
-      (pb_pieces(first_row + rows, part->band_rows) - first_band) * part->tile_count;
+      (pb_divide_up(first_row + rows, part->band_rows) - first_band) * part->tile_count;
 #pragma omp for schedule(dynamic) nowait
   for (int64_t i = 0; i < tiles; i++) {
     const int64_t band = first_band + i / part->tile_count;
@@ -235,7 +235,7 @@ pb_status pb_chunks_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_e
   for (pb_part *part = state->parts; part < end; part++) {
     if (part->route != PB_CHUNKS) continue;
     part->first_band = first_row / part->band_rows;
-    part->end_band = first.part ? 0 : pb_pieces(first_row + rows, part->band_rows);
+    part->end_band = first.part ? 0 : pb_divide_up(first_row + rows, part->band_rows);
   }
   if (!first.part) return PB_OK;
   if (first.status == PB_NO_RESOURCE) return PB_OUT_OF_MEMORY(error);

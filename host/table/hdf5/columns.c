@@ -106,7 +106,7 @@ static pb_status describe_enum(pb_table *table, hid_t type, pb_entry *entry, pb_
     entry->problem = "is an enumeration of an unusual width; store it as text or integers";
     return PB_OK;
   }
-  const int64_t count = pb_most(0, H5Tget_nmembers(type));
+  const int64_t count = pb_max(0, H5Tget_nmembers(type));
   pb_meaning *meanings = PB_NEW(&table->arena, pb_meaning, count);
   const char **words = PB_NEW(&table->arena, const char *, count);
   for (int i = 0; i < count && !table->arena.failed; i++) {

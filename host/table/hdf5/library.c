@@ -95,7 +95,7 @@ hid_t pb_hdf5_open_object(hid_t location, const char *name, bool allow_links, bo
 }
 
 const char *pb_hdf5_file_name(hid_t object, pb_arena *arena) {
-  const int64_t size = pb_most(0, H5Fget_name(object, NULL, 0)) + 1;
+  const int64_t size = pb_max(0, H5Fget_name(object, NULL, 0)) + 1;
   char *name = PB_NEW(arena, char, size);
   if (name) H5Fget_name(object, name, size);
   return name;

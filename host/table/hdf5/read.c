@@ -45,7 +45,7 @@ static void transpose(const pb_part *part, const char *bytes, int64_t row, int64
   for (int64_t done = 0; done < rows; done += strip, bytes += strip * part->row_step) {
     for (const pb_pick *pick = part->picks; pick < part->picks + part->pick_count; pick++) {
       decode(pick, bytes + pick->tile * part->tile_bytes + pick->offset, part->row_step,
-             pb_least(strip, rows - done), place(out, pick, row + done));
+             pb_min(strip, rows - done), place(out, pick, row + done));
     }
   }
 }
@@ -54,7 +54,7 @@ static void read_ring(const pb_part *part, const target *out) {
   for (int64_t row = out->first_row; row < out->end_row;) {
     const int64_t band = (row - part->origin) / part->band_rows;
     const int64_t within = (row - part->origin) % part->band_rows;
-    const int64_t rows = pb_least(part->band_rows - within, out->end_row - row);
+    const int64_t rows = pb_min(part->band_rows - within, out->end_row - row);
     const char *tiles = part->ring + band % part->ring_bands * part->tile_count * part->tile_bytes;
     transpose(part, tiles + within * part->row_step, row, rows, out);
     row += rows;
@@ -64,7 +64,7 @@ static void read_ring(const pb_part *part, const target *out) {
 // ---- Straight from the file ----
 
 static int64_t piece_rows(const pb_part *part) {
-  return pb_least(PB_BLOCK_ROWS, pb_most(LEAST_PIECE_ROWS, PIECE_BYTES / part->row_step));
+  return pb_min(PB_BLOCK_ROWS, pb_max(LEAST_PIECE_ROWS, PIECE_BYTES / part->row_step));
 }
 
 int64_t pb_direct_memory(const pb_part *part) {
@@ -76,7 +76,7 @@ const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *
     const ssize_t got = pread(part->file, buffer + done, size - done, part->address + at + done);
     if (got == 0) return "the file is cut short";
     if (got < 0 && errno != EINTR) return strerror(errno);
-    done += pb_most(got, 0);
+    done += pb_max(got, 0);
   }
   return NULL;
 }
@@ -106,7 +106,7 @@ static pb_status read_direct(const pb_table *table, const pb_part *part, const t
   const int64_t step = piece_rows(part);
   pb_status status = PB_OK;
   for (int64_t row = out->first_row; row < out->end_row && status == PB_OK; row += step) {
-    const char *cause = read_piece(part, row, pb_least(step, out->end_row - row), buffer, out);
+    const char *cause = read_piece(part, row, pb_min(step, out->end_row - row), buffer, out);
     if (cause) status = pb_fail_part(table, part, row, cause, error);
   }
   free(buffer);

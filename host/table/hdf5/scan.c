@@ -157,13 +157,13 @@ static int64_t memory(const pb_scan *scan, int64_t rows) {
   int64_t chunks = 0;
   for (const pb_part *part = state->parts; part < state->parts + state->count; part++) {
     held += OPEN_DATASET_BYTES;
-    if (part->route == PB_DIRECT) reading = pb_most(reading, pb_direct_memory(part));
+    if (part->route == PB_DIRECT) reading = pb_max(reading, pb_direct_memory(part));
     if (part->route == PB_LIBRARY) held += (double)pb_window_memory(part, rows);
     if (part->route != PB_CHUNKS) continue;
     const int64_t bytes = pb_chunks_memory(part, rows);
     held += (double)bytes;
-    chunks = pb_least(threads, chunks + bytes / part->tile_bytes);
-    largest_chunk = pb_most(largest_chunk, part->tile_bytes);
+    chunks = pb_min(threads, chunks + bytes / part->tile_bytes);
+    largest_chunk = pb_max(largest_chunk, part->tile_bytes);
   }
   // A thread that decompresses holds a chunk as stored, and again before unshuffling.
   held += (double)threads * (double)reading + 2.0 * (double)(chunks * largest_chunk);
@@ -183,7 +183,7 @@ static pb_status prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_erro
   if (chunked) PB_TRY(pb_chunks_prepare(scan, first_row, rows, error));
   const int64_t next = first_row + rows;
   for (const pb_part *part = state->parts; part < state->parts + state->count; part++) {
-    pb_hdf5_read_ahead(part, next, pb_least(rows, scan->table->rows - next));
+    pb_hdf5_read_ahead(part, next, pb_min(rows, scan->table->rows - next));
   }
   return PB_OK;
 }

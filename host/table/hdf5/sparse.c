@@ -48,7 +48,7 @@ static const char *describe(pb_table *table, hid_t handle, array *a, bool *is_lo
 
 // A chunk that spans many blocks of rows would be decompressed for each of them.
 static bool suits_threads(const pb_compressed *matrix, const array *a, int64_t chunk) {
-  const int64_t readers = matrix->by_columns ? 1 : pb_pieces(matrix->table->rows, PB_BLOCK_ROWS);
+  const int64_t readers = matrix->by_columns ? 1 : pb_divide_up(matrix->table->rows, PB_BLOCK_ROWS);
   return chunk > 0 && chunk <= LARGEST_OWN_CHUNK / a->part.element_bytes &&
          chunk <= a->dataset.extent[0] / readers;
 }

@@ -36,7 +36,7 @@ bool pb_hdf5_has_every_chunk(hid_t handle, int64_t *written) {
   const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, chunk);
   double expected = 1;
   for (int i = 0; i < rank; i++) {
-    expected *= (double)pb_pieces((int64_t)extent[i], pb_most(1, (int64_t)chunk[i]));
+    expected *= (double)pb_divide_up((int64_t)extent[i], pb_max(1, (int64_t)chunk[i]));
   }
   H5Dget_num_chunks(handle, space, &stored);
   pb_hdf5_release(space);

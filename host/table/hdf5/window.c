@@ -90,10 +90,10 @@ static pb_status code_strings(pb_table *table, const pb_part *part, const char *
 
 static pb_status read_strings(pb_table *table, const pb_part *part, int64_t first_row, int64_t rows,
                               double *codes, pb_error *error) {
-  const int64_t step = TEXT_PIECE_BYTES / pb_most(TYPICAL_STRING_BYTES, (int64_t)part->text.size);
+  const int64_t step = TEXT_PIECE_BYTES / pb_max(TYPICAL_STRING_BYTES, (int64_t)part->text.size);
   for (int64_t done = 0; done < rows && (codes || !part->picks->entry->problem); done += step) {
     if (!codes) PB_TRY(pb_check_stop(table->options, error));
-    const int64_t count = pb_least(step, rows - done);
+    const int64_t count = pb_min(step, rows - done);
     const int64_t row = first_row + done;
     char *buffer = calloc(count, part->text.size);
     if (!buffer) return PB_OUT_OF_MEMORY(error);
@@ -144,10 +144,10 @@ static void reopen_with_cache(const pb_table *table, pb_part *part, hid_t creati
   enum { STORED_REFERENCE_BYTES = 16 };
   hsize_t chunk[2] = {1, 1};
   if (H5Pget_layout(creation) != H5D_CHUNKED || H5Pget_chunk(creation, 2, chunk) < 0) return;
-  const int64_t width = pb_most(1, (int64_t)chunk[1 - part->dataset->patient_axis]);
-  const int64_t across = pb_pieces(span(part) - 1, width) + 1;
+  const int64_t width = pb_max(1, (int64_t)chunk[1 - part->dataset->patient_axis]);
+  const int64_t across = pb_divide_up(span(part) - 1, width) + 1;
   const int64_t element = part->element_bytes + (part->text.variable ? STORED_REFERENCE_BYTES : 0);
-  part->cache_bytes = across * pb_least(UINT32_MAX, (int64_t)(chunk[0] * chunk[1]) * element);
+  part->cache_bytes = across * pb_min(UINT32_MAX, (int64_t)(chunk[0] * chunk[1]) * element);
   const hid_t access = H5Pcreate(H5P_DATASET_ACCESS);
   H5Pset_chunk_cache(access, 4 * across + 1, part->cache_bytes, 1);
   pb_hdf5_release(part->handle);

@@ -29,7 +29,7 @@ pb_cell_kind pb_narrowest_kind(const pb_summary *cells, int64_t rows) {
 }
 
 static int64_t row_bytes(const pb_slot *slot) {
-  return pb_most(1, slot->width) * pb_cell_size(slot->kind);
+  return pb_max(1, slot->width) * pb_cell_size(slot->kind);
 }
 
 static int64_t sparse_bytes(const pb_slot *slot, int64_t rows) {
@@ -57,7 +57,7 @@ static pb_status check_room(const pb_writer *writer, int64_t rows, const pb_slot
       (double)disk.f_bavail * (double)disk.f_frsize < (double)bytes) {
     return PB_FAIL(error, PB_NO_RESOURCE,
                    "cannot write %s: the disk lacks the %" PRId64 " MB needed", writer->output.path,
-                   pb_pieces(bytes, 1 << 20));
+                   pb_divide_up(bytes, 1 << 20));
   }
   return ftruncate(writer->file, bytes) == 0 ? PB_OK : fail(writer, strerror(errno), error);
 }
@@ -201,7 +201,7 @@ pb_status pb_writer_put(const pb_writer *writer, const pb_slot *slot, int64_t fi
   for (int64_t done = 0, size = rows * row_bytes(slot); done < size;) {
     const ssize_t put = pwrite(writer->file, (const char *)cells + done, size - done, at + done);
     if (put < 0 && errno != EINTR) return fail(writer, strerror(errno), error);
-    done += pb_most(put, 0);
+    done += pb_max(put, 0);
   }
   // The disk starts on each whole stretch at once, which leaves little for the final sync.
   enum { STRETCH = 1 << 20 };
@@ -242,7 +242,7 @@ pb_status pb_writer_put_sparse(const pb_writer *writer, const pb_slot *slot, pb_
   const pb_slot indptr = {.kind = PB_INT64, .address = slot->indptr_address};
   const int64_t count = pb_span_length(rows);
   for (int64_t done = 0; done < sparse->starts[count]; done += PB_BLOCK_ROWS) {
-    const int64_t size = pb_least(PB_BLOCK_ROWS, sparse->starts[count] - done);
+    const int64_t size = pb_min(PB_BLOCK_ROWS, sparse->starts[count] - done);
     int32_t columns[PB_BLOCK_ROWS];
     double values[PB_BLOCK_ROWS];
     for (int64_t k = 0; k < size; k++) {

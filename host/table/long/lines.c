@@ -81,12 +81,12 @@ static pb_status read_all(const reader *r, pb_error *error) {
   const pb_table *table = r->scan->table;
   int64_t step = INT64_C(16) * table->threads * PB_BLOCK_ROWS;
   while (step > PB_BLOCK_ROWS && pb_scan_memory(r->scan, step) > table->memory_allowed / 4)
-    step = pb_pieces(step / PB_BLOCK_ROWS, 2) * PB_BLOCK_ROWS;
+    step = pb_divide_up(step / PB_BLOCK_ROWS, 2) * PB_BLOCK_ROWS;
   for (int64_t first = 0; first < table->rows; first += step) {
-    const int64_t end = pb_least(first + step, table->rows);
+    const int64_t end = pb_min(first + step, table->rows);
     PB_TRY(pb_scan_prepare(r->scan, first, end - first, error));
     for (int64_t row = first; row < end; row += PB_BLOCK_ROWS)
-      PB_TRY(read_block(r, row, pb_least(PB_BLOCK_ROWS, end - row), error));
+      PB_TRY(read_block(r, row, pb_min(PB_BLOCK_ROWS, end - row), error));
   }
   return PB_OK;
 }

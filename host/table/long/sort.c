@@ -45,7 +45,7 @@ static pb_status distribute(sorting *s, int64_t blocks, pb_error *error) {
   const pb_table *table = s->self->table;
   const int64_t share = table->memory_allowed / 8 / (int64_t)(sizeof(uint32_t) + sizeof(double));
   pb_arena scratch = {0};
-  s->room = pb_most(1, pb_least(PB_BLOCK_ROWS, share / blocks));
+  s->room = pb_max(1, pb_min(PB_BLOCK_ROWS, share / blocks));
   s->next = PB_COPY(&scratch, int64_t, s->self->block_starts, blocks);
   s->places = PB_NEW(&scratch, uint32_t, blocks * s->room);
   s->values = PB_NEW(&scratch, double, blocks * s->room);
@@ -76,7 +76,7 @@ static pb_status sort_stretch(void *context, int64_t block, void *scratch, pb_er
   const int64_t first = s->self->block_starts[block];
   const int64_t count = s->self->block_starts[block + 1] - first;
   const pb_span rows = {block * PB_BLOCK_ROWS,
-                        pb_least((block + 1) * PB_BLOCK_ROWS, s->self->patients->rows)};
+                        pb_min((block + 1) * PB_BLOCK_ROWS, s->self->patients->rows)};
   int32_t starts[PB_BLOCK_ROWS + 1];
   pb_sparse_rows sparse = {starts, scratch};
   double *values = (double *)(sparse.entries + s->most);
@@ -99,20 +99,20 @@ static pb_status sort_stretch(void *context, int64_t block, void *scratch, pb_er
 pb_status pb_long_write(pb_long_table *self, const pb_writer *writer, const pb_slot *slot,
                         pb_error *error) {
   const pb_table *table = self->table;
-  const int64_t blocks = pb_pieces(self->patients->rows, PB_BLOCK_ROWS);
+  const int64_t blocks = pb_divide_up(self->patients->rows, PB_BLOCK_ROWS);
   sorting s = {self, writer, slot, pb_slot_indices(slot), pb_slot_data(slot), .most = 1};
   for (int64_t i = 0; i < blocks; i++)
-    s.most = pb_most(s.most, self->block_starts[i + 1] - self->block_starts[i]);
+    s.most = pb_max(s.most, self->block_starts[i + 1] - self->block_starts[i]);
   if (s.most > INT32_MAX) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "%s has more than the limit of 2,147,483,647 entries for %d adjacent patients",
                    table->path, PB_BLOCK_ROWS);
   }
   const int64_t bytes = s.most * SORTING_BYTES;
-  const int64_t threads = pb_least(table->threads, table->memory_allowed / 2 / bytes);
+  const int64_t threads = pb_min(table->threads, table->memory_allowed / 2 / bytes);
   if (threads == 0) {
     return PB_FAIL(error, PB_NO_RESOURCE, "sorting %s needs %" PRId64 " MB; raise --memory",
-                   table->path, pb_pieces(2 * bytes, 1 << 20));
+                   table->path, pb_divide_up(2 * bytes, 1 << 20));
   }
   PB_TRY(distribute(&s, blocks, error));
   return pb_run_jobs((int)threads, blocks, bytes, sort_stretch, &s, error);

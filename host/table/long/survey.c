@@ -46,7 +46,7 @@ static pb_status read_patients(pb_long_table *self, pb_error *error) {
   const int64_t bytes = pb_ids_bytes(patients->rows);
   if (bytes > patients->memory_allowed / 2) {
     return PB_FAIL(error, PB_NO_RESOURCE, "the ids of %s need %" PRId64 " MB; raise --memory",
-                   patients->path, pb_pieces(2 * bytes, 1 << 20));
+                   patients->path, pb_divide_up(2 * bytes, 1 << 20));
   }
   patients->memory_held += bytes;
   self->rows = pb_ids_new(patients->rows, &self->arena);
@@ -154,9 +154,9 @@ static void announce_empty_rows(const survey *s) {
 static pb_status read_entries(pb_long_table *self, const char *output, pb_slot *slot,
                               pb_error *error) {
   const pb_table *table = self->table;
-  const int64_t blocks = pb_pieces(self->patients->rows, PB_BLOCK_ROWS);
+  const int64_t blocks = pb_divide_up(self->patients->rows, PB_BLOCK_ROWS);
   survey s = {self, .has_entries = PB_NEW(&self->arena, bool, self->patients->rows)};
-  self->covariates = pb_ids_new(pb_least(table->rows, PB_MAX_COLUMNS), &self->arena);
+  self->covariates = pb_ids_new(pb_min(table->rows, PB_MAX_COLUMNS), &self->arena);
   self->block_starts = PB_NEW(&self->arena, int64_t, blocks + 1);
   if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
   PB_TRY(pb_read_entries(self, take_entry, &s, error));

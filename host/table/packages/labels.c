@@ -31,7 +31,7 @@ int pb_labels_add(const char *set, readstat_value_t value, const char *text, voi
   const double number = pb_package_number(value, NULL);
   if (isnan(number)) return READSTAT_HANDLER_OK;
   if (file->label_count == file->label_capacity) {
-    file->label_capacity = pb_most(64, 2 * file->label_capacity);
+    file->label_capacity = pb_max(64, 2 * file->label_capacity);
     pb_label *labels = realloc(file->labels, file->label_capacity * sizeof *labels);
     if (!labels) return READSTAT_HANDLER_ABORT;
     file->labels = labels;
@@ -106,7 +106,7 @@ static bool can_be_levels(const pb_variable *variable) {
 
 static char *list_labels(pb_arena *arena, const pb_variable *variable) {
   pb_label shown[PB_SHOWN_LABELS];
-  const int64_t count = pb_least(variable->seen_count, PB_SHOWN_LABELS);
+  const int64_t count = pb_min(variable->seen_count, PB_SHOWN_LABELS);
   for (int i = 0; i < count; i++) shown[i] = *variable->seen[i];
   qsort(shown, count, sizeof *shown, compare_values);
   char *list = NULL;

@@ -93,7 +93,7 @@ static pb_status read_records(const pb_table *table, FILE *file, transport *foun
 }
 
 static bool ends_within_row(const transport *found, int64_t row_bytes) {
-  const int64_t rest = found->data_bytes % pb_most(1, row_bytes);
+  const int64_t rest = found->data_bytes % pb_max(1, row_bytes);
   if (found->ends_within_record || found->data_bytes < 0 || rest >= RECORD_BYTES) return true;
   for (int64_t i = RECORD_BYTES - rest; i < RECORD_BYTES; i++) {
     if (found->last[i] != ' ') return true;

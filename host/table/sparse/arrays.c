@@ -16,7 +16,7 @@ typedef struct cursor {
 } cursor;
 
 static cursor begin(const pb_compressed *matrix, pb_array array, pb_span range) {
-  const int64_t room = pb_least(matrix->pieces[array], pb_span_length(range));
+  const int64_t room = pb_min(matrix->pieces[array], pb_span_length(range));
   return (cursor){
       matrix, array, range.end, {range.first, range.first}, malloc((room + 1) * sizeof(double))};
 }
@@ -25,7 +25,7 @@ static pb_status reach(cursor *c, int64_t at, pb_error *error) {
   if (!c->values) return PB_OUT_OF_MEMORY(error);
   if (at < c->held.end) return PB_OK;
   const int64_t piece = c->matrix->pieces[c->array];
-  c->held = (pb_span){at, pb_least(c->end, (at / piece + 1) * piece)};
+  c->held = (pb_span){at, pb_min(c->end, (at / piece + 1) * piece)};
   return c->matrix->reader->read(c->matrix, c->array, at, c->held.end - at, c->values, error);
 }
 
@@ -57,7 +57,7 @@ static pb_status walk(cursor *indices, cursor *data, pb_entry_taker *take, void 
     PB_TRY(reach(indices, at, error));
     if (indices->held.first == at) PB_TRY(check_indices(indices, error));
     if (data) PB_TRY(reach(data, at, error));
-    const int64_t end = pb_least(indices->held.end, data ? data->held.end : INT64_MAX);
+    const int64_t end = pb_min(indices->held.end, data ? data->held.end : INT64_MAX);
     PB_TRY(take(context, at, end - at, indices->values + (at - indices->held.first),
                 data ? data->values + (at - data->held.first) : NULL, error));
     at = end;
@@ -141,7 +141,7 @@ static pb_status refuse_crowding(const pb_compressed *matrix, pb_error *error) {
 pb_status pb_compressed_index(pb_compressed *matrix, pb_error *error) {
   if (matrix->is_indexed) return PB_OK;
   pb_table *table = matrix->table;
-  const int64_t blocks = pb_pieces(table->rows, PB_BLOCK_ROWS);
+  const int64_t blocks = pb_divide_up(table->rows, PB_BLOCK_ROWS);
   PB_TRY(matrix->reader->open(matrix, error));
   PB_TRY(check_lengths(matrix, error));
   if (matrix->lengths[PB_DATA] > blocks * INT32_MAX) return refuse_crowding(matrix, error);
@@ -152,7 +152,7 @@ pb_status pb_compressed_index(pb_compressed *matrix, pb_error *error) {
              ? pb_columns_index(matrix, error)
              : read_starts(matrix, (pb_span){0, table->rows + 1}, PB_BLOCK_ROWS, starts, error));
   int64_t most = 0;
-  for (int64_t i = 0; i < blocks; i++) most = pb_most(most, starts[i + 1] - starts[i]);
+  for (int64_t i = 0; i < blocks; i++) most = pb_max(most, starts[i + 1] - starts[i]);
   if (most > INT32_MAX) return refuse_crowding(matrix, error);
   matrix->block.most_entries = most;
   matrix->is_indexed = true;

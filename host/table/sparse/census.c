@@ -22,7 +22,7 @@ static pb_status add_rows(void *context, int64_t first_row, int64_t rows,
 
 pb_status pb_sparse_take_census(pb_table *table, pb_sparse *block, pb_sparse_census *census,
                                 pb_error *error) {
-  const int64_t blocks = pb_pieces(table->rows, PB_BLOCK_ROWS);
+  const int64_t blocks = pb_divide_up(table->rows, PB_BLOCK_ROWS);
   int64_t *starts = PB_NEW(&table->arena, int64_t, blocks + 1);
   if (!starts) return PB_OUT_OF_MEMORY(error);
   *census = (pb_sparse_census){.block_starts = starts};

@@ -10,7 +10,7 @@ _Static_assert(PB_MAX_COLUMNS <= 1 << PB_COLUMN_BITS && PB_BLOCK_ROWS <= 1 << (3
                "a place fits 32 bits");
 
 static int64_t block_count(const pb_compressed *matrix) {
-  return pb_pieces(matrix->table->rows, PB_BLOCK_ROWS);
+  return pb_divide_up(matrix->table->rows, PB_BLOCK_ROWS);
 }
 
 static pb_span all_entries(const pb_compressed *matrix) {
@@ -38,9 +38,9 @@ pb_status pb_columns_index(pb_compressed *matrix, pb_error *error) {
 }
 
 static int64_t window_entries(const pb_compressed *matrix, int64_t blocks) {
-  const int64_t share = pb_least(AMPLE_WINDOW_BYTES, matrix->table->memory_allowed / 10);
-  return pb_least(all_entries(matrix).end,
-                  pb_most(share / ENTRY_BYTES, blocks * matrix->block.most_entries));
+  const int64_t share = pb_min(AMPLE_WINDOW_BYTES, matrix->table->memory_allowed / 10);
+  return pb_min(all_entries(matrix).end,
+                pb_max(share / ENTRY_BYTES, blocks * matrix->block.most_entries));
 }
 
 int64_t pb_columns_memory(const pb_compressed *matrix, int64_t blocks) {

@@ -8,7 +8,7 @@
 // ---- Sorting ----
 
 static int64_t end_of_stretch(const pb_nonzero *entries, int64_t first, int64_t count) {
-  int64_t end = pb_least(first + 1, count);
+  int64_t end = pb_min(first + 1, count);
   while (end < count && entries[end - 1].column <= entries[end].column) end++;
   return end;
 }
@@ -39,7 +39,7 @@ void pb_sort_nonzeros(pb_nonzero *entries, int64_t count, pb_nonzero *spare) {
 pb_status pb_sort_rows(pb_sparse_rows *sparse, int64_t rows, pb_error *error) {
   const int32_t *starts = sparse->starts;
   int64_t longest = 1;
-  for (int64_t i = 0; i < rows; i++) longest = pb_most(longest, starts[i + 1] - starts[i]);
+  for (int64_t i = 0; i < rows; i++) longest = pb_max(longest, starts[i + 1] - starts[i]);
   pb_nonzero *spare = malloc(longest * sizeof *spare);
   if (!spare) return PB_OUT_OF_MEMORY(error);
   for (int64_t i = 0; i < rows; i++)
@@ -108,7 +108,7 @@ static pb_status read_by_rows(const pb_compressed *matrix, int64_t block, int64_
 
 pb_status pb_compressed_read(const pb_compressed *matrix, int64_t block, pb_sparse_rows *out,
                              pb_error *error) {
-  const int64_t rows = pb_least(PB_BLOCK_ROWS, matrix->table->rows - block * PB_BLOCK_ROWS);
+  const int64_t rows = pb_min(PB_BLOCK_ROWS, matrix->table->rows - block * PB_BLOCK_ROWS);
   const int64_t *starts = matrix->block_starts;
   if (!matrix->by_columns) {
     PB_TRY(read_by_rows(matrix, block, rows, out, error));

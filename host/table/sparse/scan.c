@@ -105,20 +105,20 @@ static int64_t rows_bytes(const pb_compressed *matrix) {
 }
 
 int64_t pb_sparse_scan_memory(const pb_scan *scan, int64_t rows) {
-  const int64_t blocks = pb_pieces(rows, PB_BLOCK_ROWS);
+  const int64_t blocks = pb_divide_up(rows, PB_BLOCK_ROWS);
   int64_t bytes = 0;
   for (const member *m = scan->sparse->first; m; m = m->next) {
     // A piece is held as stored, twice while it is decompressed, and as doubles.
     int64_t reading = rows_bytes(m->matrix);
     for (pb_array a = 0; a < PB_ARRAYS; a++) reading += m->matrix->pieces[a] * 4 * 8;
-    bytes += pb_least(scan->table->threads, blocks) * reading;
+    bytes += pb_min(scan->table->threads, blocks) * reading;
     if (m->matrix->by_columns) bytes += pb_columns_memory(m->matrix, blocks);
   }
   return bytes;
 }
 
 pb_status pb_sparse_scan_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error) {
-  const pb_span blocks = {first_row / PB_BLOCK_ROWS, pb_pieces(first_row + rows, PB_BLOCK_ROWS)};
+  const pb_span blocks = {first_row / PB_BLOCK_ROWS, pb_divide_up(first_row + rows, PB_BLOCK_ROWS)};
   for (const member *m = scan->sparse->first; m; m = m->next) {
     if (m->matrix->by_columns) PB_TRY(pb_columns_prepare(m->matrix, blocks, error));
   }
@@ -198,7 +198,7 @@ static pb_status visit_rows(void *context, int64_t index, void *scratch, pb_erro
   pb_sparse_rows sparse = {(int32_t *)((pb_nonzero *)scratch + s->matrix->block.most_entries),
                            scratch};
   PB_TRY(pb_compressed_read(s->matrix, row / PB_BLOCK_ROWS, &sparse, error));
-  return s->visit(s->context, row, pb_least(PB_BLOCK_ROWS, s->scan->end_prepared - row), &sparse,
+  return s->visit(s->context, row, pb_min(PB_BLOCK_ROWS, s->scan->end_prepared - row), &sparse,
                   error);
 }
 
@@ -208,9 +208,9 @@ static pb_status run_sweep(sweep *s, pb_span rows, pb_error *error) {
   while (blocks > 1 && pb_scan_memory(s->scan, blocks * PB_BLOCK_ROWS) > table->memory_allowed / 2)
     blocks /= 2;
   for (int64_t row = rows.first; row < rows.end; row += blocks * PB_BLOCK_ROWS) {
-    const int64_t count = pb_least(blocks * PB_BLOCK_ROWS, rows.end - row);
+    const int64_t count = pb_min(blocks * PB_BLOCK_ROWS, rows.end - row);
     PB_TRY(pb_scan_prepare(s->scan, row, count, error));
-    PB_TRY(pb_run_jobs((int)pb_least(table->threads, blocks), pb_pieces(count, PB_BLOCK_ROWS),
+    PB_TRY(pb_run_jobs((int)pb_min(table->threads, blocks), pb_divide_up(count, PB_BLOCK_ROWS),
                        rows_bytes(s->matrix), visit_rows, s, error));
   }
   return PB_OK;
