@@ -9,7 +9,7 @@ enum {
   PB_MAX_TERMS = 50000,  // distinct, also counting those that `-` takes away again
   PB_MAX_COLUMNS = 10000,
   PB_MAX_PENALISED_COLUMNS = 1000000,  // with those of runs, which the limit above then leaves out
-  PB_MAX_LEVELS = 1000,
+  PB_MAX_FACTOR_LEVELS = 1000,
   PB_MAX_SPLINE_DF = 30,
   PB_MAX_FREQUENCY = 1 << 24,  // so that it is exact in float
 };

@@ -52,11 +52,11 @@ static void make_canonical(const double *cells, int64_t count, double *canonical
 
 void pb_census_hash(const pb_evaluator *e) {
   pb_design_state *state = e->state;
-  const pb_block *block = &e->block;
-  double *canonical = pb_block_vector(block, state->source.count);  // the stack is free
+  const pb_source_block *block = &e->block;
+  double *canonical = pb_source_vector(block, state->source.count);  // the stack is free
   XXH128_hash_t hash = {0};
   for (int64_t i = 0; i < state->source.count; i++) {
-    make_canonical(pb_block_vector(block, state->by_name[i]), block->count, canonical);
+    make_canonical(pb_source_vector(block, state->by_name[i]), block->count, canonical);
     chain(&hash, canonical, (size_t)block->count * sizeof(double));
   }
   if (state->first_run) chain(&hash, &(uint64_t){pb_nonzeros_hash(e)}, sizeof(uint64_t));
@@ -125,7 +125,7 @@ void pb_census_tally(const pb_evaluator *e) {
 
 // Adds the rows in which `cells` is missing, or with NULL all, to their arms. Returns how many.
 static int64_t add_by_arm(const pb_evaluator *e, const double *cells, int64_t *by_arm) {
-  const double *arms = pb_block_vector(&e->block, e->state->arms->vector);
+  const double *arms = pb_source_vector(&e->block, e->state->arms->vector);
   int64_t counts[PB_MOST_ARMS] = {0};
   int64_t all = 0;
   for (int64_t i = 0; i < e->block.count; i++) {
@@ -142,7 +142,7 @@ static pb_status add_gap(pb_evaluator *e, int64_t i, const pb_nonzero *entry, pb
   if (!isnan(entry->value)) return PB_OK;
   pb_missing_count *gaps = &e->state->gaps[e->state->source.count + entry->column];
   add(&gaps->rows, 1);
-  add(&gaps->by_arm[e->arm[i]], !isnan(pb_block_vector(&e->block, e->state->arms->vector)[i]));
+  add(&gaps->by_arm[e->arm[i]], !isnan(pb_source_vector(&e->block, e->state->arms->vector)[i]));
   return PB_OK;
 }
 
@@ -152,7 +152,7 @@ void pb_census_tally_gaps(pb_evaluator *e) {
   for (int64_t vector = 0; vector < state->source.count; vector++) {
     pb_missing_count *gaps = &state->gaps[vector];
     if (e->irregular[vector])
-      add(&gaps->rows, add_by_arm(e, pb_block_vector(&e->block, vector), gaps->by_arm));
+      add(&gaps->rows, add_by_arm(e, pb_source_vector(&e->block, vector), gaps->by_arm));
   }
   add_by_arm(e, NULL, state->attrition.by_arm);
   pb_attrition lost = {0};

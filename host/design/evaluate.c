@@ -13,22 +13,22 @@ static void point_rows(pb_evaluator *e) {
   for (int64_t k = 0; responses && k < design->response_count; k++) {
     const pb_role *role = k < design->outcome_count ? &state->outcomes[k] : &state->treatment;
     responses[k] =
-        pb_block_vector(&e->block, k < roles ? role->vector : state->carried_vectors[k - roles]);
+        pb_source_vector(&e->block, k < roles ? role->vector : state->carried_vectors[k - roles]);
     if (design->timelines && k < roles)
-      responses[k] = pb_block_vector(&e->block, state->follow_ups[k].exit_vector);
+      responses[k] = pb_source_vector(&e->block, state->follow_ups[k].exit_vector);
   }
   e->rows.cell = e->cell;
   e->rows.outcomes = responses;
   for (pb_row_field field = 0; field < PB_FIELDS; field++) {
     if (!design->has_field[field]) continue;
-    e->rows.fields[field] = pb_block_vector(&e->block, state->field_vectors[field]);
+    e->rows.fields[field] = pb_source_vector(&e->block, state->field_vectors[field]);
   }
   for (int m = 0; m < design->matrix_count; m++) {
     const int64_t count = design->matrices[m].column_count;
     const double **columns = PB_NEW(&e->arena, const double *, count);
     for (int64_t j = 0; columns && j < count; j++) {
       const int64_t vector = state->matrix_vectors[m][j];
-      if (vector >= 0) columns[j] = pb_block_vector(&e->block, vector);
+      if (vector >= 0) columns[j] = pb_source_vector(&e->block, vector);
     }
     e->rows.columns[m] = columns;
   }
@@ -52,7 +52,7 @@ pb_evaluator *pb_evaluator_new(pb_design *design) {
     pb_arena_free(&e.arena);
     return NULL;
   }
-  double *ones = pb_block_vector(&e.block, state->intercept_vector);
+  double *ones = pb_source_vector(&e.block, state->intercept_vector);
   for (int64_t i = 0; i < source->stride; i++) ones[i] = 1;
   *evaluator = e;
   return evaluator;
@@ -70,37 +70,37 @@ static void show_arms(const pb_evaluator *e, int shift, bool as_cells, int64_t v
     const int arm = (own + shift) % state->arm_count;
     shown[own] = as_cells ? state->treatment.cells[arm] : arm;
   }
-  double *out = pb_block_vector(&e->block, vector);
+  double *out = pb_source_vector(&e->block, vector);
   for (int64_t i = 0; i < e->block.count; i++) out[i] = shown[e->arm[i]];
 }
 
-static void compute_indicator(const pb_block *block, const pb_indicator *indicator) {
-  double *out = pb_block_vector(block, indicator->variable.vector[0]);
+static void compute_indicator(const pb_source_block *block, const pb_indicator *indicator) {
+  double *out = pb_source_vector(block, indicator->variable.vector[0]);
   memset(out, 0, (size_t)block->count * sizeof(double));
   for (int64_t k = 0; k < indicator->source_count; k++) {
-    const double *cells = pb_block_vector(block, indicator->sources[k]);
+    const double *cells = pb_source_vector(block, indicator->sources[k]);
     for (int64_t i = 0; i < block->count; i++) out[i] = isnan(cells[i]) ? 1 : out[i];
   }
 }
 
-static void fill_gaps(const pb_block *block, const pb_variable *variable, double filling,
+static void fill_gaps(const pb_source_block *block, const pb_variable *variable, double filling,
                       double *values) {
   if (!variable->indicator) return;
-  const double *gaps = pb_block_vector(block, variable->indicator->vector[0]);
+  const double *gaps = pb_source_vector(block, variable->indicator->vector[0]);
   for (int64_t i = 0; i < block->count; i++) values[i] = gaps[i] != 0 ? filling : values[i];
 }
 
 static pb_status compute_variable(const pb_evaluator *e, const pb_variable *variable, int shift,
                                   pb_error *error) {
-  const pb_block *block = &e->block;
+  const pb_source_block *block = &e->block;
   const pb_role *treatment = &e->state->treatment;
   if (variable->holds_treatment) {
     // Inside a function a numeric treatment has the file's own values, and text is its arm.
     const bool numeric = pb_source_column(block->source, treatment->vector)->type == PB_NUMBER;
     show_arms(e, shift, numeric, treatment->vector);
   }
-  const double *values = pb_block_compute(block, &variable->expression);
-  double *out = pb_block_vector(block, variable->vector[shift]);
+  const double *values = pb_source_compute(block, &variable->expression);
+  double *out = pb_source_vector(block, variable->vector[shift]);
   memcpy(out, values, (size_t)block->count * sizeof(double));
   fill_gaps(block, variable, 0, out);
   PB_TRY(pb_check_term(e, out, variable->name, error));
@@ -126,13 +126,13 @@ static void multiply(const double *so_far, const double *values, double level, i
 
 static pb_status compute_product(const pb_evaluator *e, const pb_product *product,
                                  pb_error *error) {
-  const pb_block *block = &e->block;
-  const double *so_far = pb_block_vector(block, e->state->intercept_vector);
-  double *out = pb_block_vector(block, product->vector);
+  const pb_source_block *block = &e->block;
+  const double *so_far = pb_source_vector(block, e->state->intercept_vector);
+  double *out = pb_source_vector(block, product->vector);
   int numbers = 0;
   for (int k = 0; k < product->part_count; k++) {
     const pb_part *part = &product->parts[k];
-    multiply(so_far, pb_block_vector(block, part->vector), part->level, block->count, out);
+    multiply(so_far, pb_source_vector(block, part->vector), part->level, block->count, out);
     so_far = out;
     numbers += isnan(part->level) != 0;
   }
@@ -160,7 +160,7 @@ pb_status pb_evaluate_terms(const pb_evaluator *e, pb_error *error) {
 
 pb_status pb_design_evaluate(pb_evaluator *evaluator, int64_t block, bool tally,
                              pb_design_rows *rows, pb_error *error) {
-  PB_TRY(pb_block_read(&evaluator->block, block, error));
+  PB_TRY(pb_source_read(&evaluator->block, block, error));
   if (tally) pb_census_hash(evaluator);
   PB_TRY(pb_evaluate_roles(evaluator, tally, error));
   if (tally) pb_census_tally(evaluator);

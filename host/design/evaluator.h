@@ -11,7 +11,7 @@ struct pb_evaluator {
   pb_arena arena;
   const pb_design *design;
   pb_design_state *state;
-  pb_block block;
+  pb_source_block block;
   pb_design_rows rows;  // whose pointers never change
   uint8_t *dropped;     // [PB_BLOCK_ROWS]
   uint8_t *answered;    // [PB_BLOCK_ROWS]: whether the row has any outcome

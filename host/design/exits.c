@@ -73,7 +73,7 @@ pb_status pb_code_exits(const pb_evaluator *e, pb_error *error) {
       PB_TRY(check_eligible(e, &rows, error));
     PB_TRY(check_times(e, &rows, error));
     find_exits(&rows, &e->design->timelines[k], e->block.count,
-               pb_block_vector(&e->block, rows.roles->exit_vector));
+               pb_source_vector(&e->block, rows.roles->exit_vector));
     e->irregular[rows.roles->flag->vector] |= has_loose_ends(e, k);
   }
   return PB_OK;

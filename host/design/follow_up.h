@@ -21,11 +21,11 @@ typedef struct pb_endings {
   double horizon;
 } pb_endings;
 
-static inline const double *pb_role_cells(const pb_block *block, const pb_role *role) {
-  return pb_block_vector(block, block->source->vector_of[role->column]);
+static inline const double *pb_role_cells(const pb_source_block *block, const pb_role *role) {
+  return pb_source_vector(block, block->source->vector_of[role->column]);
 }
 
-static inline pb_endings pb_block_endings(const pb_block *block, const pb_follow_up *roles,
+static inline pb_endings pb_block_endings(const pb_source_block *block, const pb_follow_up *roles,
                                           double horizon) {
   return (pb_endings){
       roles, pb_role_cells(block, roles->flag), pb_role_cells(block, &roles->time),

@@ -10,7 +10,7 @@
 enum { FEWEST_VALUES = 20 };
 
 bool pb_levels_look_like_ids(const pb_design_state *state, int64_t level_count) {
-  return level_count > PB_MAX_LEVELS ||
+  return level_count > PB_MAX_FACTOR_LEVELS ||
          (level_count >= FEWEST_VALUES && 2 * level_count > pb_table_rows(state->table));
 }
 
@@ -57,15 +57,15 @@ static bool is_swept_number(const pb_variable *variable) {
   return !variable->named && variable->kind == PB_NUMERIC;
 }
 
-static pb_status check_first_block(pb_design_state *state, pb_block *block) {
+static pb_status check_first_block(pb_design_state *state, pb_source_block *block) {
   const pb_source *source = &state->source;
   const int64_t rows = pb_min(pb_table_rows(state->table), PB_BLOCK_ROWS);
   PB_TRY(pb_scan_prepare(source->scan, 0, rows, state->error));
-  PB_TRY(pb_block_read(block, 0, state->error));
+  PB_TRY(pb_source_read(block, 0, state->error));
   for (const pb_variable *v = state->first_used; v; v = v->next_used) {
     if (!is_swept_number(v)) continue;
     const int64_t vector = source->vector_of[pb_expression_column(&v->expression)];
-    if (!holds_ids(pb_source_column(source, vector)->name, pb_block_vector(block, vector), rows)) {
+    if (!holds_ids(pb_source_column(source, vector)->name, pb_source_vector(block, vector), rows)) {
       continue;
     }
     return PB_FAIL_IN(state, state->error, PB_BAD_INPUT,
@@ -82,8 +82,8 @@ pb_status pb_refuse_swept_identifiers(pb_design_state *state) {
   if (!first || pb_table_rows(state->table) < FEWEST_VALUES) return PB_OK;
   pb_arena scratch = {0};
   const pb_source *source = &state->source;
-  pb_block block = {.source = source,
-                    .vectors = PB_NEW(&scratch, double, source->count * source->stride)};
+  pb_source_block block = {.source = source,
+                           .vectors = PB_NEW(&scratch, double, source->count * source->stride)};
   const pb_status status =
       block.vectors ? check_first_block(state, &block) : PB_OUT_OF_MEMORY(state->error);
   pb_arena_free(&scratch);

@@ -67,7 +67,7 @@ static void add_time(collection *self, double time) {
   if (!self->is_full) self->values[self->count++] = time + 0.0;  // not -0
 }
 
-static void add_block(void *context, const pb_block *block) {
+static void add_block(void *context, const pb_source_block *block) {
   collection *self = context;
   const pb_endings rows = pb_block_endings(block, self->roles, self->horizon);
   double times[PB_BLOCK_ROWS] = {0};

@@ -124,10 +124,10 @@ static int compare_texts(const void *a, const void *b) {
 
 // Text becomes the design's number for it, or -1.
 static void place_cells(const pb_newcomers *self, int64_t k) {
-  const pb_block *block = &self->evaluator->block;
+  const pb_source_block *block = &self->evaluator->block;
   const pb_column *own = pb_table_column(self->state.table, self->columns[k]);
   const pb_column *known = pb_source_column(block->source, self->vectors[k]);
-  double *out = memcpy(pb_block_vector(block, self->vectors[k]),
+  double *out = memcpy(pb_source_vector(block, self->vectors[k]),
                        self->cells + k * block->source->stride, block->count * sizeof(double));
   for (int64_t i = 0; known->type == PB_TEXT && i < block->count; i++) {
     if (isnan(out[i])) continue;
@@ -145,7 +145,7 @@ static void place_cells(const pb_newcomers *self, int64_t k) {
 static bool is_indicated(const pb_newcomers *self, const pb_variable *variable, int64_t i) {
   const pb_indicator *indicator = (const pb_indicator *)variable->indicator;  // its first member
   for (int64_t k = 0; indicator && k < indicator->source_count; k++) {
-    if (isnan(pb_block_vector(&self->evaluator->block, indicator->sources[k])[i])) return true;
+    if (isnan(pb_source_vector(&self->evaluator->block, indicator->sources[k])[i])) return true;
   }
   return false;
 }
@@ -157,7 +157,7 @@ static void drop_incomplete(const pb_newcomers *self) {
     for (const pb_step *step = v->expression.steps;
          step < v->expression.steps + v->expression.count; step++) {
       if (step->operation != PB_STEP_COLUMN) continue;
-      const double *cells = pb_block_vector(&e->block, e->block.source->vector_of[step->column]);
+      const double *cells = pb_source_vector(&e->block, e->block.source->vector_of[step->column]);
       for (int64_t i = 0; i < e->block.count; i++) {
         if (isnan(cells[i]) && !is_indicated(self, v, i)) e->dropped[i] = PB_INCOMPLETE;
       }
@@ -171,9 +171,10 @@ static void drop_incomplete(const pb_newcomers *self) {
 
 static pb_status refuse_level(const pb_newcomers *self, const pb_variable *factor, int64_t i,
                               pb_error *error) {
-  const pb_block *block = &self->evaluator->block;
+  const pb_source_block *block = &self->evaluator->block;
   label level;
-  find_label(&(pb_column){.type = PB_NUMBER}, pb_block_vector(block, factor->vector[0])[i], &level);
+  find_label(&(pb_column){.type = PB_NUMBER}, pb_source_vector(block, factor->vector[0])[i],
+             &level);
   const int64_t column = pb_expression_column(&factor->expression);
   for (int64_t k = 0; column >= 0 && k < self->count; k++) {
     if (self->vectors[k] != block->source->vector_of[column]) continue;
@@ -194,7 +195,7 @@ static pb_status refuse_level(const pb_newcomers *self, const pb_variable *facto
 static pb_status check_levels(const pb_newcomers *self, pb_error *error) {
   const pb_evaluator *e = self->evaluator;
   for (const pb_variable *v = self->state.first_used; v; v = v->next_used) {
-    const double *values = pb_block_vector(&e->block, v->vector[0]);
+    const double *values = pb_source_vector(&e->block, v->vector[0]);
     for (int64_t i = 0; v->kind == PB_FACTOR && i < e->block.count; i++) {
       if (!e->dropped[i] &&
           !bsearch(&values[i], v->levels, v->level_count, sizeof *values, pb_compare_doubles))
@@ -206,7 +207,7 @@ static pb_status check_levels(const pb_newcomers *self, pb_error *error) {
 
 static pb_status code_block(const pb_newcomers *self, pb_error *error) {
   const pb_evaluator *e = self->evaluator;
-  const pb_block *block = &e->block;
+  const pb_source_block *block = &e->block;
   if (self->scan) {
     PB_TRY(pb_scan_prepare(self->scan, block->first_row, block->count, error));
     PB_TRY(pb_scan_read(self->scan, block->first_row, block->count, self->cells,
@@ -216,7 +217,7 @@ static pb_status code_block(const pb_newcomers *self, pb_error *error) {
   drop_incomplete(self);
   for (const pb_variable *v = self->state.first_used; v; v = v->next_used) {
     if (!v->computed)
-      PB_TRY(pb_check_term(e, pb_block_vector(block, v->vector[0]), v->name, error));
+      PB_TRY(pb_check_term(e, pb_source_vector(block, v->vector[0]), v->name, error));
   }
   PB_TRY(pb_evaluate_terms(e, error));
   return check_levels(self, error);

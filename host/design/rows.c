@@ -34,7 +34,7 @@ static void drop_incomplete(pb_evaluator *e) {
   memset(e->answered, 0, (size_t)count);
   bool all_stay = pb_keeps_unanswered(state->options) || state->outcome_count == 0;
   for (int64_t vector = 0; vector < state->source.count; vector++) {
-    const double *cells = pb_block_vector(&e->block, vector);
+    const double *cells = pb_source_vector(&e->block, vector);
     const bool outcome = vector >= 1 && vector <= state->outcome_count;
     e->irregular[vector] = any_unusable(cells, count);
     all_stay |= outcome && !e->irregular[vector];
@@ -100,7 +100,7 @@ static pb_status check_entry(pb_evaluator *e, int64_t i, const pb_nonzero *entry
 static pb_status check_cells(pb_evaluator *e, pb_error *error) {
   const pb_source *source = e->block.source;
   for (int64_t vector = 0; vector < source->count; vector++) {
-    const double *cells = pb_block_vector(&e->block, vector);
+    const double *cells = pb_source_vector(&e->block, vector);
     const int64_t i = e->irregular[vector] ? find_unusable(e, cells, true) : -1;
     if (i >= 0) return refuse_value(e, i, pb_source_column(source, vector), cells[i], error);
   }
@@ -110,11 +110,11 @@ static pb_status check_cells(pb_evaluator *e, pb_error *error) {
 // ---- Fields ----
 
 static double *cells_of(const pb_evaluator *e, const pb_role *role) {
-  return pb_block_vector(&e->block, role->vector);
+  return pb_source_vector(&e->block, role->vector);
 }
 
 static double *field_of(const pb_evaluator *e, pb_row_field field) {
-  return pb_block_vector(&e->block, e->state->field_vectors[field]);
+  return pb_source_vector(&e->block, e->state->field_vectors[field]);
 }
 
 pb_status pb_refuse_cell(const pb_evaluator *e, int64_t i, const pb_role *role, const char *advice,
@@ -215,7 +215,7 @@ static void fill_scores(const pb_evaluator *e) {
 static void fill_instrument(const pb_evaluator *e) {
   const pb_design_state *state = e->state;
   const double *cells = cells_of(e, state->arms);
-  double *values = pb_block_vector(&e->block, state->instrument_vector);
+  double *values = pb_source_vector(&e->block, state->instrument_vector);
   for (int64_t i = 0; i < e->block.count; i++)
     values[i] = state->arms->codes ? e->arm[i] : cells[i];
   if (!e->design->has_field[PB_FIELD_INSTRUMENT]) return;

@@ -43,7 +43,7 @@ int64_t pb_source_reserve(pb_source *source, int64_t count) {
   return source->vector_count - count;
 }
 
-pb_status pb_block_read(pb_block *block, int64_t index, pb_error *error) {
+pb_status pb_source_read(pb_source_block *block, int64_t index, pb_error *error) {
   const pb_source *source = block->source;
   block->first_row = index * PB_BLOCK_ROWS;
   block->count = pb_min(pb_table_rows(source->table) - block->first_row, PB_BLOCK_ROWS);
@@ -92,7 +92,7 @@ static void apply(const pb_step *step, const double *a, const double *b, int64_t
   // clang-format on
 }
 
-const double *pb_block_compute(const pb_block *block, const pb_expression *expression) {
+const double *pb_source_compute(const pb_source_block *block, const pb_expression *expression) {
   // Within one nesting, each of the six infix precedences can leave an operand waiting.
   const double *stack[6 * (PB_MAX_NESTING + 1) + 2] = {block->vectors};
   const pb_source *source = block->source;
@@ -101,9 +101,9 @@ const double *pb_block_compute(const pb_block *block, const pb_expression *expre
     const pb_step *step = &expression->steps[i];
     const double **top = &stack[step->position];
     if (step->operation == PB_STEP_COLUMN) {
-      *top = pb_block_vector(block, source->vector_of[step->column]);
+      *top = pb_source_vector(block, source->vector_of[step->column]);
     } else {
-      double *out = pb_block_vector(block, source->count + step->position);
+      double *out = pb_source_vector(block, source->count + step->position);
       apply(step, top[0], top[1], block->count, out);
       *top = out;
     }

@@ -43,22 +43,22 @@ static inline const pb_column *pb_source_column(const pb_source *source, int64_t
   return pb_table_column(source->table, pb_source_index(source, vector));
 }
 
-typedef struct pb_block {
+typedef struct pb_source_block {
   const pb_source *source;
   double *vectors;  // [source->vector_count][source->stride]
   int64_t first_row;
   int64_t count;
   pb_sparse_rows *sparse;  // from pb_scan_new_rows, or NULL if only cells are wanted
-} pb_block;
+} pb_source_block;
 
-pb_status pb_block_read(pb_block *block, int64_t index, pb_error *error);
+pb_status pb_source_read(pb_source_block *block, int64_t index, pb_error *error);
 
-static inline double *pb_block_vector(const pb_block *block, int64_t vector) {
+static inline double *pb_source_vector(const pb_source_block *block, int64_t vector) {
   return block->vectors + vector * block->source->stride;
 }
 
 // The expression's value in each row, valid until the next call. NaN in gives NaN out.
-const double *pb_block_compute(const pb_block *block, const pb_expression *expression);
+const double *pb_source_compute(const pb_source_block *block, const pb_expression *expression);
 
 // False for NaN too.
 static inline bool pb_is_usable(double value) {

@@ -62,7 +62,7 @@ static pb_status take_distinct(void *context, int rank, const void *bytes, int64
   return PB_OK;
 }
 
-static void add_gaps(pb_probe *probe, const pb_block *block, const double *values) {
+static void add_gaps(pb_probe *probe, const pb_source_block *block, const double *values) {
   uint8_t missing[PB_BLOCK_ROWS];
   int64_t count = 0;
   for (int64_t i = 0; i < block->count; i++) {
@@ -106,9 +106,9 @@ static pb_moments merge_moments(const pb_moments *blocks, int64_t count) {
   return all;
 }
 
-static void add_block(task *t, const pb_block *block) {
+static void add_block(task *t, const pb_source_block *block) {
   pb_probe *probe = t->probe;
-  const double *values = pb_block_compute(block, probe->expression);
+  const double *values = pb_source_compute(block, probe->expression);
   if (probe->wants_gaps) add_gaps(probe, block, values);
   if (t->moments) {
     t->moments[block->first_row / PB_BLOCK_ROWS] =
@@ -134,10 +134,11 @@ static pb_status add_blocks(sweep *s, int64_t first, int64_t end, pb_error *erro
 #pragma omp parallel for schedule(dynamic) num_threads(s->threads)
   for (int64_t index = first; index < end; index++) {
     const int64_t thread = omp_get_thread_num();
-    pb_block block = {.source = &s->source,
-                      .vectors = s->vectors + thread * s->source.vector_count * s->source.stride};
+    pb_source_block block = {
+        .source = &s->source,
+        .vectors = s->vectors + thread * s->source.vector_count * s->source.stride};
     pb_error own_error;
-    const pb_status read = pb_block_read(&block, index, &own_error);
+    const pb_status read = pb_source_read(&block, index, &own_error);
     if (read == PB_OK) {
       // Threads start at different tasks, to meet less often at a lock.
       for (int64_t i = 0; i < s->task_count; i++) {

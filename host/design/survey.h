@@ -22,7 +22,7 @@ typedef struct pb_probe {
   bool wants_moments;     // also find `moments` and `tallies`
   bool only_positive;     // the moments are of the positive values
   // In place of the values: this sees each block, one at a time, with the expression's columns.
-  void (*visit)(void *context, const pb_block *block);
+  void (*visit)(void *context, const pb_source_block *block);
   void *context;
 
   int64_t value_count;  // most_values + 1 on giving up

@@ -153,8 +153,8 @@ static pb_status bind(pb_design_state *state, pb_variable *variable) {
     variable->levels = levels;
     variable->labels = labels;
   } else if (variable->kind != PB_NUMERIC) {
-    variable->probe =
-        (pb_probe){.expression = expression, .most_values = PB_MAX_LEVELS, .parts = variable->df};
+    variable->probe = (pb_probe){
+        .expression = expression, .most_values = PB_MAX_FACTOR_LEVELS, .parts = variable->df};
   }
   variable->computed = !bare || variable->kind == PB_SPLINE || variable->holds_treatment;
   return PB_OK;

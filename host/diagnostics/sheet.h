@@ -36,11 +36,11 @@ void pb_sheet_weigh(pb_sheet *sheet, const pb_row_batch *batch, int64_t block, i
 void pb_sheet_load(const pb_sheet *sheet, const void *array, bool is_float, double *out);
 
 typedef void pb_dense_visitor(void *context, int64_t covariate, const double *values);
-typedef void pb_sparse_visitor(void *context, int64_t covariate, int64_t row, double value);
+typedef void pb_nonzero_visitor(void *context, int64_t covariate, int64_t row, double value);
 
 PB_INLINE void pb_walk_panel(const pb_sheet *sheet, const pb_panel *panel,
                              const int64_t *covariates, pb_dense_visitor *dense,
-                             pb_sparse_visitor *sparse, void *context) {
+                             pb_nonzero_visitor *sparse, void *context) {
   const pb_block *block = sheet->block;
   const int64_t bytes = block->rows * (int64_t)(panel->narrow ? sizeof(float) : sizeof(double));
   double values[PB_SHEET_ROWS];
@@ -65,7 +65,7 @@ PB_INLINE void pb_walk_panel(const pb_sheet *sheet, const pb_panel *panel,
 
 // Shows each stored covariate once: whole, or by its non-zeros.
 PB_INLINE void pb_walk_sheet(const pb_columns *columns, const pb_sheet *sheet,
-                             pb_dense_visitor *dense, pb_sparse_visitor *sparse, void *context) {
+                             pb_dense_visitor *dense, pb_nonzero_visitor *sparse, void *context) {
   const pb_design *design = columns->design;
   for (int place = 0; place < PB_IN_RESPONSE; place++) {
     if (!columns->of_matrix[place]) continue;

@@ -35,7 +35,7 @@ pb_lesson pb_lesson_part(const pb_lesson *whole, const uint8_t *labels, int labe
 }
 
 // Neither the origin nor the units of y cost any precision.
-pb_level pb_level_of(const pb_lesson *lesson) {
+pb_location pb_location_of(const pb_lesson *lesson) {
   const int64_t rows = lesson->examples.rows;
   const double *y = lesson->y;
   double shift = 0, largest = 0, squares = 0;
@@ -44,7 +44,7 @@ pb_level pb_level_of(const pb_lesson *lesson) {
   for (int64_t i = 0; i < rows; i++) largest = fmax(largest, fabs(y[i] - mean));
   for (int64_t i = 0; largest > 0 && i < rows; i++)
     squares += lesson->weights[i] * pow((y[i] - mean) / largest, 2);
-  return (pb_level){mean, largest * sqrt(squares / (double)rows)};
+  return (pb_location){mean, largest * sqrt(squares / (double)rows)};
 }
 
 pb_status pb_teach(pb_teacher *teacher, const pb_lesson *lesson, pb_learned *model,

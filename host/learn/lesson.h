@@ -9,11 +9,11 @@ pb_lesson pb_lesson_part(const pb_lesson *whole, const uint8_t *labels, int labe
                          pb_arena *arena);
 
 // The weighted mean and standard deviation of a lesson's y.
-typedef struct pb_level {
+typedef struct pb_location {
   double mean, spread;
-} pb_level;
+} pb_location;
 
-pb_level pb_level_of(const pb_lesson *lesson);
+pb_location pb_location_of(const pb_lesson *lesson);
 
 // What the parts of a lesson hold together.
 static inline int64_t pb_lesson_bytes(int64_t rows, int64_t columns) {

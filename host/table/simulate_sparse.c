@@ -204,7 +204,8 @@ static pb_status write_piece(void *context, int64_t index, void *flags, pb_error
   return pb_writer_put_sparse(&m->writer, &m->slots[X], rows, *start, &sparse, 0, error);
 }
 
-static pb_status run_waves(model *m, pb_job *job, int64_t bytes, double *effect, pb_error *error) {
+static pb_status run_waves(model *m, pb_table_job *job, int64_t bytes, double *effect,
+                           pb_error *error) {
   const int64_t pieces = pb_divide_up(m->options->rows, m->piece_rows);
   *effect = 0;
   for (m->first_piece = 0; m->first_piece < pieces; m->first_piece += WAVE_PIECES) {

@@ -13,7 +13,7 @@ enum {
   AMPLE_BYTES = 1 << 26
 };
 
-pb_status pb_run_jobs(int threads, int64_t count, int64_t bytes, pb_job *job, void *context,
+pb_status pb_run_jobs(int threads, int64_t count, int64_t bytes, pb_table_job *job, void *context,
                       pb_error *error) {
   pb_status status = PB_OK;
   _Atomic int64_t failed_at = count;

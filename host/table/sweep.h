@@ -22,8 +22,8 @@ pb_status pb_summarise(pb_table *table, const int64_t *columns, int64_t count,
 
 // Runs `job` for 0 to `count` - 1 on `threads` threads, each with `bytes` of its own scratch, and
 // returns the failure with the least index.
-typedef pb_status pb_job(void *context, int64_t index, void *scratch, pb_error *error);
-pb_status pb_run_jobs(int threads, int64_t count, int64_t bytes, pb_job *job, void *context,
+typedef pb_status pb_table_job(void *context, int64_t index, void *scratch, pb_error *error);
+pb_status pb_run_jobs(int threads, int64_t count, int64_t bytes, pb_table_job *job, void *context,
                       pb_error *error);
 
 #endif

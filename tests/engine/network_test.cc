@@ -67,7 +67,7 @@ class Network : public testing::Test {
 
   // `held` gives the outputs of the weights' heads, which the other layers take as given.
   pb_losses Losses(const std::vector<float> *held) {
-    pb_piece &piece = trainee_.pieces[0];
+    pb_step_piece &piece = trainee_.pieces[0];
     const pb_twinned outputs = piece.batch.outputs.values;
     pb_run_forward(&piece.batch, x_.data(), trainee_.parameters.twin);
     for (size_t at = 0; held != nullptr && at < held->size(); at++) {
@@ -152,7 +152,8 @@ class Network : public testing::Test {
   Column Trained(pb_pace pace, int threads) {
     Start(pace, 0.5);
     pb_train_round(&trainee_, &course_.objective, 0.01, threads);
-    const pb_losses losses = pb_examine(&trainee_, &course_.objective, PB_EXAM_LOSSES, threads);
+    const pb_losses losses =
+        pb_examine_trainee(&trainee_, &course_.objective, PB_EXAM_LOSSES, threads);
     EXPECT_EQ(pb_trainee_status(&trainee_, &error_), PB_OK) << error_.message;
     Column all(trainee_.averages.host, trainee_.averages.host + course_.site.network.size);
     all.push_back(losses.outcome);

@@ -28,7 +28,7 @@ pb_gp_rows pb_gp_rows_of(const pb_lesson *lesson, const pb_gp_kernel *kernel, do
     weights[i] = lesson->weights[i] * (count / squares) / (copies ? copies[i] : 1);
     y[i] = lesson->y ? lesson->y[i] : lesson->arms[i] == PB_TREATED;
   }
-  const pb_level level = kernel->is_binary ? (pb_level){0, 1} : pb_level_of(lesson);
+  const pb_location level = kernel->is_binary ? (pb_location){0, 1} : pb_location_of(lesson);
   *centre = level.mean;
   *unit = level.spread;
   for (int64_t i = 0; i < count; i++) y[i] = *unit > 0 ? (y[i] - *centre) / *unit : 0;

@@ -6,7 +6,7 @@
 
 typedef struct search {
   const pb_course *course;
-  pb_trial best, latest;
+  pb_network_trial best, latest;
   int64_t steps;
 } search;
 
@@ -14,11 +14,11 @@ typedef struct search {
 static pb_status challenge(search *self, pb_network_settings settings, double allowance, bool *wins,
                            pb_error *error) {
   self->latest.settings = settings;
-  PB_TRY(pb_run_trial(self->course, &self->latest, error));
+  PB_TRY(pb_run_network_trial(self->course, &self->latest, error));
   self->steps += self->latest.steps;
   *wins = self->latest.surprise < self->best.surprise + allowance;
   if (*wins) {
-    const pb_trial loser = self->best;
+    const pb_network_trial loser = self->best;
     self->best = self->latest;
     self->latest = loser;
   }
@@ -28,9 +28,9 @@ static pb_status challenge(search *self, pb_network_settings settings, double al
 // Each penalty in turn tries a stronger value, and then goes on or turns back.
 static pb_status choose_settings(search *self, bool balances, pb_error *error) {
   const pb_course *course = self->course;
-  pb_trial *best = &self->best;
+  pb_network_trial *best = &self->best;
   best->settings = (pb_network_settings){0.5, balances ? 3 : 0};
-  PB_TRY(pb_run_trial(course, best, error));
+  PB_TRY(pb_run_network_trial(course, best, error));
   self->steps = best->steps;
   bool wins = false;
   // With rows enough for one large network, the sparsity hardly matters.

@@ -9,7 +9,7 @@ enum { MOST_COMPARED = 4096 };  // held-out rows that settle a distance
 
 int64_t pb_trainee_bytes(const pb_network *network, pb_pace pace, int64_t rows) {
   const int64_t piece = pb_minibatch_bytes(network, pace.piece_rows) + 17 * pace.piece_rows;
-  return 8 * rows + 16 * network->size + pace.pieces * (piece + (int64_t)sizeof(pb_piece));
+  return 8 * rows + 16 * network->size + pace.pieces * (piece + (int64_t)sizeof(pb_step_piece));
 }
 
 // A step of Fisher and Yates's shuffle.
@@ -36,9 +36,9 @@ pb_status pb_trainee_open(pb_trainee *self, const int64_t *order, int64_t rows, 
   self->parameters.host = PB_NEW(arena, float, network->size);
   self->averages.host = PB_NEW(arena, float, network->size);
   for (int i = 0; i < 2; i++) self->moments[i] = PB_NEW(arena, float, network->size);
-  self->pieces = PB_NEW(arena, pb_piece, self->pace.pieces);
+  self->pieces = PB_NEW(arena, pb_step_piece, self->pace.pieces);
   if (arena->failed) return PB_OUT_OF_MEMORY(error);
-  for (pb_piece *piece = self->pieces; piece < self->pieces + self->pace.pieces; piece++) {
+  for (pb_step_piece *piece = self->pieces; piece < self->pieces + self->pace.pieces; piece++) {
     piece->arms = PB_NEW(arena, uint8_t, self->pace.piece_rows);
     piece->tilts = PB_NEW(arena, double, self->pace.piece_rows);
     PB_TRY(pb_minibatch_open(&piece->batch, self->site, self->pace.piece_rows, arena, error));
@@ -64,7 +64,8 @@ void pb_trainee_close(pb_trainee *self) {
 }
 
 pb_status pb_trainee_status(const pb_trainee *self, pb_error *error) {
-  for (const pb_piece *piece = self->pieces; piece < self->pieces + self->pace.pieces; piece++) {
+  for (const pb_step_piece *piece = self->pieces; piece < self->pieces + self->pace.pieces;
+       piece++) {
     if (piece->batch.status == PB_OK) continue;
     *error = piece->batch.error;
     return piece->batch.status;
@@ -81,15 +82,15 @@ static void send(pb_trainee *self, pb_twinned matrix) {
 }
 
 // With a `shift`, each row borrows the arm of the one that far on.
-static void run_piece(pb_piece *piece, const pb_lesson *lesson, const int64_t *rows, int64_t count,
-                      int64_t shift, const float *parameters) {
+static void run_piece(pb_step_piece *piece, const pb_lesson *lesson, const int64_t *rows,
+                      int64_t count, int64_t shift, const float *parameters) {
   for (int64_t i = 0; i < count; i++)
     piece->arms[i] = lesson->arms[rows[i + shift < count ? i + shift : 0]];
   pb_sort_into_batch(&piece->batch, rows, piece->arms, count);
   pb_run_forward(&piece->batch, lesson->examples.x, parameters);
 }
 
-static void find_gradient(pb_trainee *self, const pb_objective *objective, pb_piece *piece,
+static void find_gradient(pb_trainee *self, const pb_objective *objective, pb_step_piece *piece,
                           const int64_t *rows, int64_t count) {
   const bool balances = objective->balance > 0;
   run_piece(piece, objective->lesson, rows, count, 0, self->parameters.twin);
@@ -165,7 +166,8 @@ static void bound_outputs(const pb_objective *objective, pb_minibatch *batch) {
   }
 }
 
-pb_losses pb_examine(pb_trainee *self, const pb_objective *objective, pb_exam exam, int threads) {
+pb_losses pb_examine_trainee(pb_trainee *self, const pb_objective *objective, pb_exam exam,
+                             int threads) {
   send(self, self->averages);
   const int64_t pieces = self->pace.pieces;
   const int64_t rows =
@@ -174,7 +176,7 @@ pb_losses pb_examine(pb_trainee *self, const pb_objective *objective, pb_exam ex
   threads = (int)pb_min(threads, pieces);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
   for (int64_t index = 0; index < pieces; index++) {
-    pb_piece *piece = &self->pieces[index];
+    pb_step_piece *piece = &self->pieces[index];
     piece->losses = (pb_losses){0};
     for (int64_t part = index; part < parts; part += pieces) {
       const int64_t start = rows * part / parts;

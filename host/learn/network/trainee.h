@@ -11,12 +11,12 @@ typedef struct pb_pace {
   int64_t round_steps;  // between looks at the held-out rows
 } pb_pace;
 
-typedef struct pb_piece {
+typedef struct pb_step_piece {
   pb_minibatch batch;
   uint8_t *arms;  // [piece_rows]
   double *tilts;  // [piece_rows]
   pb_losses losses;
-} pb_piece;
+} pb_step_piece;
 
 typedef struct pb_trainee {
   const pb_network_site *site;
@@ -27,7 +27,7 @@ typedef struct pb_trainee {
   int64_t steps;
   pb_twinned parameters, averages;  // [size] each
   float *moments[2];                // [size] each
-  pb_piece *pieces;
+  pb_step_piece *pieces;
   pb_arena arena;
 } pb_trainee;
 
@@ -47,7 +47,8 @@ typedef enum pb_exam {
   PB_EXAM_DISTANCE,
   PB_EXAM_CHANCE  // the distance when the arms are dealt out at random
 } pb_exam;
-pb_losses pb_examine(pb_trainee *self, const pb_objective *objective, pb_exam exam, int threads);
+pb_losses pb_examine_trainee(pb_trainee *self, const pb_objective *objective, pb_exam exam,
+                             int threads);
 
 // The first failure of its device.
 pb_status pb_trainee_status(const pb_trainee *self, pb_error *error);

@@ -15,7 +15,7 @@ typedef struct ensemble {
 // Trains for a round first, unless `rate` is 0.
 static pb_losses advance(ensemble *self, int member, double rate, pb_exam exam, int threads) {
   if (rate > 0) pb_train_round(&self->members[member], &self->objective, rate, threads);
-  return pb_examine(&self->members[member], &self->objective, exam, threads);
+  return pb_examine_trainee(&self->members[member], &self->objective, exam, threads);
 }
 
 // Threads share the members, or else a lone one's pieces.
@@ -50,7 +50,7 @@ static double weigh_terms(ensemble *self, const pb_losses *losses) {
   return (is_normal ? log(spread) : loss) + losses->score / losses->weight;
 }
 
-static void keep_round(const ensemble *self, const pb_losses *losses, pb_trial *trial) {
+static void keep_round(const ensemble *self, const pb_losses *losses, pb_network_trial *trial) {
   const pb_objective *objective = &self->objective;
   const pb_lesson *lesson = objective->lesson;
   const int64_t size = self->course->site.network.size;
@@ -63,7 +63,7 @@ static void keep_round(const ensemble *self, const pb_losses *losses, pb_trial *
                   fmin(1, (double)(first->pace.pieces * first->pace.piece_rows) / first->taught);
 }
 
-static pb_status train(ensemble *self, pb_trial *trial, pb_error *error) {
+static pb_status train(ensemble *self, pb_network_trial *trial, pb_error *error) {
   const pb_course_size *size = &self->course->size;
   const double sparsity = self->objective.sparsity;
   // A smaller gain is that of fitting one needless parameter.
@@ -91,7 +91,7 @@ static pb_status train(ensemble *self, pb_trial *trial, pb_error *error) {
   return PB_OK;
 }
 
-static pb_status measure_distances(ensemble *self, pb_trial *trial, pb_error *error) {
+static pb_status measure_distances(ensemble *self, pb_network_trial *trial, pb_error *error) {
   const int64_t size = self->course->site.network.size;
   for (int m = 0; m < self->course->size.members; m++)
     memcpy(self->members[m].averages.host, trial->parameters + m * size, size * sizeof(float));
@@ -103,7 +103,7 @@ static pb_status measure_distances(ensemble *self, pb_trial *trial, pb_error *er
   return PB_OK;
 }
 
-static pb_status run(ensemble *self, pb_trial *trial, pb_error *error) {
+static pb_status run(ensemble *self, pb_network_trial *trial, pb_error *error) {
   const pb_course *course = self->course;
   const pb_lesson *lesson = course->objective.lesson;
   const double noise = 1 / sqrt((double)lesson->examples.rows);
@@ -124,7 +124,7 @@ static pb_status run(ensemble *self, pb_trial *trial, pb_error *error) {
   return lesson->y ? measure_distances(self, trial, error) : PB_OK;
 }
 
-pb_status pb_run_trial(const pb_course *course, pb_trial *trial, pb_error *error) {
+pb_status pb_run_network_trial(const pb_course *course, pb_network_trial *trial, pb_error *error) {
   ensemble self = {.course = course, .objective = course->objective};
   const pb_status status = run(&self, trial, error);
   for (int m = 0; m < PB_MOST_PARTS; m++) pb_trainee_close(&self.members[m]);

@@ -11,7 +11,7 @@ typedef struct pb_network_settings {
 } pb_network_settings;
 
 // The figures are as they were in the round with the least held-out loss.
-typedef struct pb_trial {
+typedef struct pb_network_trial {
   pb_network_settings settings;
   float *parameters;    // [members][size]; the caller's
   double surprise;      // the held-out negative log likelihood of a row, up to a constant
@@ -19,8 +19,8 @@ typedef struct pb_trial {
   double distance, chance_distance;
   double epochs;
   int64_t steps;  // of all members, to the end
-} pb_trial;
+} pb_network_trial;
 
-pb_status pb_run_trial(const pb_course *course, pb_trial *trial, pb_error *error);
+pb_status pb_run_network_trial(const pb_course *course, pb_network_trial *trial, pb_error *error);
 
 #endif

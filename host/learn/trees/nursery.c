@@ -104,7 +104,7 @@ static void cut_parts(pb_nursery *self, pb_arena *arena) {
 // Half the kurtosis, which for a rare event is half the rows that one is expected in. The few rows
 // that make up a response's spread may be absent from those held out, which would then favour
 // leaves that single them out.
-static double find_least_leaf(const pb_lesson *lesson, pb_level level) {
+static double find_least_leaf(const pb_lesson *lesson, pb_location level) {
   double sum = 0;
   for (int64_t i = 0; i < lesson->examples.rows; i++)
     sum += pow(lesson->weights[i] * pow((lesson->y[i] - level.mean) / level.spread, 2), 2);
@@ -114,7 +114,7 @@ static double find_least_leaf(const pb_lesson *lesson, pb_level level) {
 pb_status pb_grow(pb_nursery self, pb_status method(pb_nursery *, pb_error *), pb_error *error) {
   pb_lesson widened = *self.lesson;
   pb_ensemble *ensemble = self.ensemble;
-  const pb_level level = pb_level_of(&widened);
+  const pb_location level = pb_location_of(&widened);
   *ensemble = (pb_ensemble){
       .is_chance = widened.family == PB_BINOMIAL, .mean = level.mean, .spread = level.spread};
   if (widened.examples.rows < FEWEST_ROWS || level.spread == 0) return PB_OK;

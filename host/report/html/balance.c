@@ -19,13 +19,13 @@ static const char *term_words(const pb_page *page, int64_t j) {
   return pb_phrase_shortened(page->arena, pb_covariate_words(page, j), 160, 110);
 }
 
-static bool fails(const pb_page *page, const pb_view *view, int64_t j, int weighting) {
+static bool fails(const pb_page *page, const pb_arm_view *view, int64_t j, int weighting) {
   const pb_options *options = &page->result->options;
   return view->report->has_scores && weighting == pb_judged_weighting(options) &&
          fabs(view->comparison->balance[j].smd[weighting]) > options->max_smd;
 }
 
-static void write_smd(const pb_page *page, const pb_view *view, int64_t j, int weighting) {
+static void write_smd(const pb_page *page, const pb_arm_view *view, int64_t j, int weighting) {
   pb_markup(
       page, "<td class=\"%s\">%s</td>", fails(page, view, j, weighting) ? "fails" : "",
       pb_smd_words(page, view->diagnosis->states[j], view->comparison->balance[j].smd[weighting]));
@@ -33,7 +33,7 @@ static void write_smd(const pb_page *page, const pb_view *view, int64_t j, int w
 
 // ---- The baseline table ----
 
-static const char *summary_words(const pb_page *page, const pb_view *view, int64_t j, int arm,
+static const char *summary_words(const pb_page *page, const pb_arm_view *view, int64_t j, int arm,
                                  int weighting) {
   const pb_covariate_state state = view->diagnosis->states[j];
   const pb_arm_summary *summaries = view->diagnosis->summaries + j * page->result->arm_count;
@@ -51,7 +51,7 @@ static const char *summary_words(const pb_page *page, const pb_view *view, int64
                    pb_page_number(page, own->deviation[weighting], decimals));
 }
 
-static void write_term(const pb_page *page, const pb_view *view, int64_t j, bool is_in_order) {
+static void write_term(const pb_page *page, const pb_arm_view *view, int64_t j, bool is_in_order) {
   const pb_covariate *covariate = &page->result->covariates[j];
   const pb_covariate_state state = view->diagnosis->states[j];
   const bool is_level = is_in_order && covariate->factor;
@@ -69,7 +69,8 @@ static void write_term(const pb_page *page, const pb_view *view, int64_t j, bool
   pb_markup(page, "<td>%s</td></tr>\n", state.is_flag ? "" : pb_page_number(page, ratio, 2));
 }
 
-static void write_arm_heading(const pb_page *page, const pb_view *view, int arm, int weighting) {
+static void write_arm_heading(const pb_page *page, const pb_arm_view *view, int arm,
+                              int weighting) {
   const pb_arm_report *report = &view->report->arms[arm];
   pb_markup(page, "<th>%s<small>%s&nbsp;=&nbsp;%s</small></th>", pb_arm_words(page, arm),
             weighting == PB_BEFORE ? "n" : "ESS",
@@ -77,7 +78,7 @@ static void write_arm_heading(const pb_page *page, const pb_view *view, int arm,
                                    : pb_effective_words(page, report));
 }
 
-static void write_table(const pb_page *page, const pb_view *view) {
+static void write_table(const pb_page *page, const pb_arm_view *view) {
   const pb_result *result = page->result;
   const int64_t listed = listed_count(result);
   const bool is_whole = listed == result->covariate_count;
@@ -111,14 +112,14 @@ static void write_table(const pb_page *page, const pb_view *view) {
 
 // ---- Plots ----
 
-static int64_t hidden_count(const pb_page *page, const pb_view *view) {
+static int64_t hidden_count(const pb_page *page, const pb_arm_view *view) {
   int64_t count = 0;
   for (int64_t j = 0; j < page->result->covariate_count; j++)
     count += view->diagnosis->states[j].is_hidden;
   return count;
 }
 
-static void close_figure(const pb_page *page, const pb_view *view) {
+static void close_figure(const pb_page *page, const pb_arm_view *view) {
   const int64_t hidden = hidden_count(page, view);
   if (hidden > 0) {
     pb_markup(page, " Not drawn, to protect small counts: %s, which the verdict does include.",
@@ -131,7 +132,7 @@ static pb_axis smd_axis(const pb_page *page, const char *title) {
   return (pb_axis){0, 1.2 * page->result->options.max_smd, .title = title};
 }
 
-static void write_love_plot(const pb_page *page, const pb_view *view) {
+static void write_love_plot(const pb_page *page, const pb_arm_view *view) {
   const pb_result *result = page->result;
   const int64_t listed =
       pb_min(listed_count(result), result->covariate_count - hidden_count(page, view));
@@ -171,7 +172,7 @@ static void write_love_plot(const pb_page *page, const pb_view *view) {
 }
 
 // Points that would cover each other are drawn once, which bounds the page's size.
-static void write_scatter(const pb_page *page, const pb_view *view) {
+static void write_scatter(const pb_page *page, const pb_arm_view *view) {
   enum { CELLS = 128 };
   const pb_result *result = page->result;
   const pb_balance *balance = view->comparison->balance;
@@ -209,7 +210,7 @@ static void write_scatter(const pb_page *page, const pb_view *view) {
   close_figure(page, view);
 }
 
-static void write_view(const pb_page *page, const pb_view *view) {
+static void write_view(const pb_page *page, const pb_arm_view *view) {
   if (view->report->arms[PB_CONTROL].rows == PB_HIDDEN) {
     pb_markup(page, "<p>Withheld to protect small counts%s.</p>\n", view->place);
     return;

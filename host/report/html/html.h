@@ -34,16 +34,16 @@ const char *pb_count_and_share(const pb_page *page, int64_t count, int64_t of);
 enum { PB_MOST_PANELS = 12 };
 
 // One arm against the control, in one diagnosis.
-typedef struct pb_view {
+typedef struct pb_arm_view {
   const pb_diagnosis *diagnosis;
   const pb_outcome_report *report;
   const pb_comparison *comparison;
   int arm;
   const char *place;  // tells it from the others, for a caption
-} pb_view;
+} pb_arm_view;
 
 // Calls `write` for the first PB_MOST_PANELS, and says so if there are more.
-void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_view *));
+void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_arm_view *));
 
 // ---- The slots ----
 

@@ -7,7 +7,7 @@ static double density(const pb_bar *bar, int weighting) {
   return bar->rows > 0 ? bar->share[weighting] / (bar->high - bar->low) : 0;
 }
 
-static void write_histograms(const pb_page *page, const pb_view *view, int weighting) {
+static void write_histograms(const pb_page *page, const pb_arm_view *view, int weighting) {
   static const char *const styles[2][2] = {{"control", "control pooled"},
                                            {"treated", "treated pooled"}};
   const pb_histogram *sides = view->comparison->histograms;
@@ -73,7 +73,7 @@ static void write_distance(const pb_page *page, const pb_comparison *comparison)
   pb_plot_close(page, &plot);
 }
 
-static void write_view(const pb_page *page, const pb_view *view) {
+static void write_view(const pb_page *page, const pb_arm_view *view) {
   const pb_comparison *comparison = view->comparison;
   if (comparison->histograms->count == 0) {
     pb_markup(page, "<p>The scores are withheld to protect small counts%s.</p>\n", view->place);

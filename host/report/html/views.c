@@ -1,7 +1,7 @@
 // The comparisons that get figures of their own.
 #include "host/report/html/html.h"
 
-void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_view *)) {
+void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_arm_view *)) {
   const pb_result *result = page->result;
   const int others = result->arm_count - 1;
   const int64_t count = result->diagnosis_count * others;
@@ -11,9 +11,9 @@ void pb_html_views(const pb_page *page, void write(const pb_page *, const pb_vie
     const char *clauses[] = {PB_CLAUSE(page, others > 1, "%s against %s", pb_arm_words(page, arm),
                                        result->arm_levels[PB_CONTROL]),
                              pb_diagnosis_words(page, diagnosis)};
-    write(page,
-          &(pb_view){diagnosis, pb_diagnosed(result, diagnosis), &diagnosis->comparisons[arm - 1],
-                     arm, pb_caption_place(page, pb_join_clauses(page, clauses, 2, ", "))});
+    write(page, &(pb_arm_view){diagnosis, pb_diagnosed(result, diagnosis),
+                               &diagnosis->comparisons[arm - 1], arm,
+                               pb_caption_place(page, pb_join_clauses(page, clauses, 2, ", "))});
   }
   if (count > PB_MOST_PANELS) {
     pb_markup(page,

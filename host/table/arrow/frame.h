@@ -6,7 +6,7 @@
 #include "host/table/hdf5/cells.h"
 #include "host/table/source.h"
 
-typedef enum pb_layout {
+typedef enum pb_arrow_layout {
   PB_UNREADABLE,
   PB_NULLS,
   PB_BITS,
@@ -15,10 +15,10 @@ typedef enum pb_layout {
   PB_STRINGS,  // this and the rest are text
   PB_LARGE_STRINGS,
   PB_STRING_VIEWS,
-} pb_layout;
+} pb_arrow_layout;
 
 typedef struct pb_arrow_type {
-  pb_layout layout;
+  pb_arrow_layout layout;
   pb_cell_kind kind;  // of PB_NUMBERS
   int bytes;          // of a decimal
   int scale;
@@ -35,13 +35,13 @@ typedef struct pb_arrow_column {
   pb_arrow_type type;  // of the values
 } pb_arrow_column;
 
-typedef struct pb_batch {
+typedef struct pb_arrow_batch {
   struct ArrowArray array;
   int64_t first_row;
-} pb_batch;
+} pb_arrow_batch;
 
 typedef struct pb_frame {
-  pb_batch *batches;  // [count], none of them empty
+  pb_arrow_batch *batches;  // [count], none of them empty
   int64_t count;
   int64_t capacity;
 } pb_frame;
@@ -59,7 +59,7 @@ pb_status pb_arrow_collect(pb_table *table, pb_entry *const *entries, int64_t co
                            pb_error *error);
 
 // One cell of an array; `index` includes the array's offset.
-const char *pb_arrow_text(pb_layout layout, const struct ArrowArray *array, int64_t index,
+const char *pb_arrow_text(pb_arrow_layout layout, const struct ArrowArray *array, int64_t index,
                           size_t *size);
 enum { PB_NUMERAL_BYTES = 32 };
 void pb_arrow_numeral(pb_arrow_type type, const struct ArrowArray *array, int64_t index,

@@ -26,7 +26,7 @@ static pb_arrow_type type_of(const char *format) {
   static const char numbers[] = "cCsSiIlLefg";  // in the order of pb_cell_kind
   static const struct {
     const char *prefix;
-    pb_layout layout;
+    pb_arrow_layout layout;
     pb_cell_kind kind;
   } others[] = {{"n", .layout = PB_NULLS},         {"b", .layout = PB_BITS},
                 {"u", .layout = PB_STRINGS},       {"U", .layout = PB_LARGE_STRINGS},
@@ -74,7 +74,7 @@ static char *metadata(const struct ArrowSchema *schema, const char *key, pb_aren
 
 // Categories are levels even if they are numbers.
 static bool is_text(const pb_arrow_column *column) {
-  const pb_layout layout = column->type.layout;
+  const pb_arrow_layout layout = column->type.layout;
   return layout >= PB_STRINGS || (column->has_dictionary && layout >= PB_NUMBERS);
 }
 
@@ -156,7 +156,7 @@ static pb_status take_batches(pb_table *table, struct ArrowArrayStream *stream, 
   while (table->rows <= PB_MAX_ROWS) {
     if (frame->count == frame->capacity) {
       frame->capacity = pb_max(16, 2 * frame->capacity);
-      pb_batch *batches = realloc(frame->batches, frame->capacity * sizeof *batches);
+      pb_arrow_batch *batches = realloc(frame->batches, frame->capacity * sizeof *batches);
       if (!batches) return PB_OUT_OF_MEMORY(error);
       frame->batches = batches;
     }
@@ -168,7 +168,7 @@ static pb_status take_batches(pb_table *table, struct ArrowArrayStream *stream, 
     if (array.length == 0) {
       array.release(&array);
     } else {
-      frame->batches[frame->count++] = (pb_batch){array, table->rows};
+      frame->batches[frame->count++] = (pb_arrow_batch){array, table->rows};
       table->rows += array.length;
     }
   }

@@ -18,7 +18,7 @@ typedef struct run {
 // Some rows of one batch, and what to make of one column's.
 typedef struct strip {
   pb_table *table;
-  const pb_batch *batch;
+  const pb_arrow_batch *batch;
   int64_t row;
   int64_t count;
   pb_entry *entry;
@@ -141,7 +141,7 @@ static pb_status read_strip(const strip *job, double *cells, pb_error *error) {
 // The strip that starts at `row`.
 static strip strip_at(pb_table *table, int64_t row, int64_t most_rows) {
   const pb_frame *frame = table->state;
-  const pb_batch *batch = frame->batches;
+  const pb_arrow_batch *batch = frame->batches;
   for (int64_t count = frame->count; count > 1; count -= count / 2) {
     if (batch[count / 2].first_row <= row) batch += count / 2;
   }

@@ -12,7 +12,7 @@
 
 enum { VIEW_BYTES = 16, INLINE_BYTES = 12, LIMBS = 8, DIGITS = 81 };
 
-static int64_t offset_at(pb_layout layout, const char *offsets, int64_t index) {
+static int64_t offset_at(pb_arrow_layout layout, const char *offsets, int64_t index) {
   int32_t narrow = 0;
   int64_t wide = 0;
   if (layout == PB_LARGE_STRINGS) memcpy(&wide, offsets + index * sizeof wide, sizeof wide);
@@ -20,7 +20,7 @@ static int64_t offset_at(pb_layout layout, const char *offsets, int64_t index) {
   return narrow + wide;
 }
 
-const char *pb_arrow_text(pb_layout layout, const struct ArrowArray *array, int64_t index,
+const char *pb_arrow_text(pb_arrow_layout layout, const struct ArrowArray *array, int64_t index,
                           size_t *size) {
   const char *slots = array->buffers[1];
   const char *text = NULL;

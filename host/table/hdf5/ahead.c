@@ -11,14 +11,14 @@ enum { REQUEST_BYTES = 1 << 17 };
 // than passing one chunk there.
 enum { BYTES_PER_INDEXED_CHUNK = 4096 };
 
-static void advise(const pb_part *part, int64_t address, int64_t size) {
+static void advise(const pb_scan_part *part, int64_t address, int64_t size) {
   for (int64_t done = 0; done < size; done += REQUEST_BYTES) {
     posix_fadvise(part->file, address + done, pb_min(REQUEST_BYTES, size - done),
                   POSIX_FADV_WILLNEED);
   }
 }
 
-static void advise_direct(const pb_part *part, int64_t first_row, int64_t rows) {
+static void advise_direct(const pb_scan_part *part, int64_t first_row, int64_t rows) {
   const bool by_rows = part->dataset->patient_axis == 0;
   for (int64_t i = 0; i < (by_rows ? 1 : part->pick_count); i++) {
     const int64_t column = by_rows ? 0 : part->picks[i].offset - part->picks[i].field->offset;
@@ -27,7 +27,7 @@ static void advise_direct(const pb_part *part, int64_t first_row, int64_t rows) 
 }
 
 // Advises all from one chunk to another, if no more than twice their `count` could lie between.
-static bool advise_span(const pb_part *part, const int64_t bands[2], int64_t first_tile,
+static bool advise_span(const pb_scan_part *part, const int64_t bands[2], int64_t first_tile,
                         int64_t last_tile) {
   haddr_t addresses[2] = {HADDR_UNDEF, HADDR_UNDEF};
   hsize_t size = 0;
@@ -47,7 +47,7 @@ static bool advise_span(const pb_part *part, const int64_t bands[2], int64_t fir
 }
 
 // Writers put chunks in order, either a band at a time or a column at a time.
-static void advise_chunks(const pb_part *part, int64_t first_row, int64_t rows) {
+static void advise_chunks(const pb_scan_part *part, int64_t first_row, int64_t rows) {
   const int64_t bands[2] = {pb_divide_up(first_row, part->band_rows),
                             (first_row + rows - 1) / part->band_rows};
   const int64_t column_bytes = (bands[1] - bands[0] + 1) * part->tile_bytes;
@@ -59,7 +59,7 @@ static void advise_chunks(const pb_part *part, int64_t first_row, int64_t rows) 
     advise_span(part, bands, tile, tile);
 }
 
-void pb_hdf5_read_ahead(const pb_part *part, int64_t first_row, int64_t rows) {
+void pb_hdf5_read_ahead(const pb_scan_part *part, int64_t first_row, int64_t rows) {
   if (rows <= 0 || part->file < 0) return;
   if (part->route == PB_DIRECT) advise_direct(part, first_row, rows);
   if (part->route == PB_CHUNKS) PB_QUIETLY(advise_chunks(part, first_row, rows));

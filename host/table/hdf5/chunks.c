@@ -14,7 +14,7 @@ static H5Z_filter_t filter_at(hid_t creation, int index, unsigned *parameter) {
 }
 
 // An optional shuffle, then optionally gzip or LZF.
-bool pb_chunks_accept(pb_part *part, hid_t creation) {
+bool pb_chunks_accept(pb_scan_part *part, hid_t creation) {
   const int count = H5Pget_nfilters(creation);
   int next = 0;
   unsigned parameter = 0;
@@ -33,7 +33,7 @@ bool pb_chunks_accept(pb_part *part, hid_t creation) {
          pb_hdf5_has_every_chunk(part->handle, &part->chunk_count);
 }
 
-pb_status pb_chunks_open(pb_scan *scan, pb_part *part, hid_t creation, pb_error *error) {
+pb_status pb_chunks_open(pb_scan *scan, pb_scan_part *part, hid_t creation, pb_error *error) {
   hsize_t chunk[2] = {1, 1};
   H5Pget_chunk(creation, 2, chunk);
   const double bytes = (double)chunk[0] * (double)chunk[1] * (double)part->element_bytes;
@@ -61,13 +61,13 @@ pb_status pb_chunks_open(pb_scan *scan, pb_part *part, hid_t creation, pb_error 
 }
 
 // The most that any range of `rows` rows touches.
-static int64_t bands_for(const pb_part *part, int64_t rows) {
+static int64_t bands_for(const pb_scan_part *part, int64_t rows) {
   const int64_t all =
       pb_divide_up(part->dataset->extent[part->dataset->patient_axis], part->band_rows);
   return pb_min(all, pb_divide_up(rows - 1, part->band_rows) + 1);
 }
 
-int64_t pb_chunks_memory(const pb_part *part, int64_t rows) {
+int64_t pb_chunks_memory(const pb_scan_part *part, int64_t rows) {
   int64_t bytes = 0;
   const int64_t tiles = bands_for(part, rows) * part->tile_count;
   return __builtin_mul_overflow(tiles, part->tile_bytes, &bytes) ? INT64_MAX / 2 : bytes;
@@ -98,7 +98,7 @@ static pb_status fetch(hid_t handle, const hsize_t *corner, int64_t most, stored
   return read < 0 ? PB_BAD_INPUT : PB_OK;
 }
 
-static pb_status decompress(const pb_part *part, const stored_chunk *chunk, char *out) {
+static pb_status decompress(const pb_scan_part *part, const stored_chunk *chunk, char *out) {
   const size_t size = part->tile_bytes;
   if (part->compression == PB_FILTER_LZF) {
     return lzf_decompress(chunk->bytes, chunk->size, out, size) == size ? PB_OK : PB_BAD_INPUT;
@@ -137,7 +137,7 @@ static bool applied(const stored_chunk *chunk, int index) {
   return index >= 0 && !(chunk->skipped >> index & 1);
 }
 
-static pb_status undo_filters(const pb_part *part, stored_chunk *chunk, char *tile) {
+static pb_status undo_filters(const pb_scan_part *part, stored_chunk *chunk, char *tile) {
   const bool shuffled = applied(chunk, part->shuffle_index) && part->element_bytes > 1;
   if (applied(chunk, part->compression_index)) {
     if (!shuffled) return decompress(part, chunk, tile);
@@ -157,12 +157,12 @@ static pb_status undo_filters(const pb_part *part, stored_chunk *chunk, char *ti
   return PB_OK;
 }
 
-void pb_chunks_corner(const pb_part *part, int64_t band, int64_t tile, hsize_t corner[2]) {
+void pb_chunks_corner(const pb_scan_part *part, int64_t band, int64_t tile, hsize_t corner[2]) {
   corner[part->dataset->patient_axis] = band * part->band_rows;
   corner[1 - part->dataset->patient_axis] = part->tile_positions[tile];
 }
 
-pb_status pb_chunks_load(const pb_part *part, int64_t band, int64_t tile, char *out) {
+pb_status pb_chunks_load(const pb_scan_part *part, int64_t band, int64_t tile, char *out) {
   hsize_t corner[2];
   pb_chunks_corner(part, band, tile, corner);
   stored_chunk chunk = {0};
@@ -178,7 +178,7 @@ pb_status pb_chunks_load(const pb_part *part, int64_t band, int64_t tile, char *
   return status;
 }
 
-static pb_status load(pb_scan *scan, const pb_part *part, int64_t band, int64_t tile) {
+static pb_status load(pb_scan *scan, const pb_scan_part *part, int64_t band, int64_t tile) {
   __atomic_fetch_add(&scan->chunks_loaded, 1, __ATOMIC_RELAXED);
   char *slot = part->ring + (band % part->ring_bands * part->tile_count + tile) * part->tile_bytes;
   return pb_chunks_load(part, band, tile, slot);
@@ -186,7 +186,7 @@ static pb_status load(pb_scan *scan, const pb_part *part, int64_t band, int64_t 
 
 // ---- A range of rows ----
 
-static bool make_room(pb_part *part, int64_t rows) {
+static bool make_room(pb_scan_part *part, int64_t rows) {
   if (bands_for(part, rows) <= part->ring_bands) return true;
   free(part->ring);
   part->ring = malloc(pb_chunks_memory(part, rows));
@@ -197,12 +197,12 @@ static bool make_room(pb_part *part, int64_t rows) {
 
 typedef struct failure {
   pb_status status;
-  const pb_part *part;
+  const pb_scan_part *part;
   int64_t row;
 } failure;
 
 // Every thread of the team calls this. None waits at its end, so small datasets overlap.
-static void load_bands(pb_scan *scan, const pb_part *part, int64_t first_row, int64_t rows,
+static void load_bands(pb_scan *scan, const pb_scan_part *part, int64_t first_row, int64_t rows,
                        failure *first) {
   const int64_t first_band = first_row / part->band_rows;
   const int64_t tiles =
@@ -223,16 +223,16 @@ static void load_bands(pb_scan *scan, const pb_part *part, int64_t first_row, in
 
 pb_status pb_chunks_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error) {
   const pb_hdf5_scan *state = scan->state;
-  pb_part *const end = state->parts + state->count;
-  for (pb_part *part = state->parts; part < end; part++) {
+  pb_scan_part *const end = state->parts + state->count;
+  for (pb_scan_part *part = state->parts; part < end; part++) {
     if (part->route == PB_CHUNKS && !make_room(part, rows)) return PB_OUT_OF_MEMORY(error);
   }
   failure first = {PB_OK, NULL, 0};
 #pragma omp parallel num_threads(scan->table->threads)
-  for (const pb_part *part = state->parts; part < end; part++) {
+  for (const pb_scan_part *part = state->parts; part < end; part++) {
     if (part->route == PB_CHUNKS) load_bands(scan, part, first_row, rows, &first);
   }
-  for (pb_part *part = state->parts; part < end; part++) {
+  for (pb_scan_part *part = state->parts; part < end; part++) {
     if (part->route != PB_CHUNKS) continue;
     part->first_band = first_row / part->band_rows;
     part->end_band = first.part ? 0 : pb_divide_up(first_row + rows, part->band_rows);

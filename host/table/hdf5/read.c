@@ -39,7 +39,7 @@ static void decode(const pb_pick *pick, const char *bytes, int64_t step, int64_t
 }
 
 // `bytes` is at `row` in the first tile.
-static void transpose(const pb_part *part, const char *bytes, int64_t row, int64_t rows,
+static void transpose(const pb_scan_part *part, const char *bytes, int64_t row, int64_t rows,
                       const target *out) {
   const int64_t strip = part->row_step > part->element_bytes ? STRIP_ROWS : rows;
   for (int64_t done = 0; done < rows; done += strip, bytes += strip * part->row_step) {
@@ -50,7 +50,7 @@ static void transpose(const pb_part *part, const char *bytes, int64_t row, int64
   }
 }
 
-static void read_ring(const pb_part *part, const target *out) {
+static void read_ring(const pb_scan_part *part, const target *out) {
   for (int64_t row = out->first_row; row < out->end_row;) {
     const int64_t band = (row - part->origin) / part->band_rows;
     const int64_t within = (row - part->origin) % part->band_rows;
@@ -63,15 +63,15 @@ static void read_ring(const pb_part *part, const target *out) {
 
 // ---- Straight from the file ----
 
-static int64_t piece_rows(const pb_part *part) {
+static int64_t piece_rows(const pb_scan_part *part) {
   return pb_min(PB_BLOCK_ROWS, pb_max(LEAST_PIECE_ROWS, PIECE_BYTES / part->row_step));
 }
 
-int64_t pb_direct_memory(const pb_part *part) {
+int64_t pb_direct_memory(const pb_scan_part *part) {
   return piece_rows(part) * part->row_step;
 }
 
-const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *buffer) {
+const char *pb_direct_read(const pb_scan_part *part, int64_t at, int64_t size, char *buffer) {
   for (int64_t done = 0; done < size;) {
     const ssize_t got = pread(part->file, buffer + done, size - done, part->address + at + done);
     if (got == 0) return "the file is cut short";
@@ -81,7 +81,7 @@ const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *
   return NULL;
 }
 
-static const char *read_piece(const pb_part *part, int64_t row, int64_t rows, char *buffer,
+static const char *read_piece(const pb_scan_part *part, int64_t row, int64_t rows, char *buffer,
                               const target *out) {
   const int64_t at = row * part->row_step;
   const int64_t size = rows * part->row_step;
@@ -99,7 +99,7 @@ static const char *read_piece(const pb_part *part, int64_t row, int64_t rows, ch
   return NULL;
 }
 
-static pb_status read_direct(const pb_table *table, const pb_part *part, const target *out,
+static pb_status read_direct(const pb_table *table, const pb_scan_part *part, const target *out,
                              pb_error *error) {
   char *buffer = malloc(pb_direct_memory(part));
   if (!buffer) return PB_OUT_OF_MEMORY(error);
@@ -156,7 +156,7 @@ pb_status pb_hdf5_read(const pb_scan *scan, int64_t first_row, int64_t rows, dou
                        int64_t stride, pb_error *error) {
   const pb_hdf5_scan *state = scan->state;
   const target out = {cells, stride, first_row, first_row + rows};
-  for (const pb_part *part = state->parts; part < state->parts + state->count; part++) {
+  for (const pb_scan_part *part = state->parts; part < state->parts + state->count; part++) {
     if (part->route == PB_DIRECT) {
       PB_TRY(read_direct(scan->table, part, &out, error));
     } else {

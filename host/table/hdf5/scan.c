@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-pb_status pb_fail_part(const pb_table *table, const pb_part *part, int64_t row, const char *cause,
-                       pb_error *error) {
+pb_status pb_fail_part(const pb_table *table, const pb_scan_part *part, int64_t row,
+                       const char *cause, pb_error *error) {
   return PB_FAIL(error, PB_BAD_INPUT,
                  "%s: dataset '%s' cannot be read from row %" PRId64
                  " (%s); copy or write the file again",
@@ -42,7 +42,7 @@ static int descriptor_of(hid_t handle) {
   return descriptor ? *(const int *)descriptor : -1;
 }
 
-static bool find_bytes(pb_part *part) {
+static bool find_bytes(pb_scan_part *part) {
   const haddr_t address = H5Dget_offset(part->handle);
   const int64_t *extent = part->dataset->extent;
   const double bytes = (double)extent[0] * (double)extent[1] * (double)part->element_bytes;
@@ -51,7 +51,7 @@ static bool find_bytes(pb_part *part) {
   return true;
 }
 
-static pb_route choose_route(pb_part *part, hid_t creation) {
+static pb_route choose_route(pb_scan_part *part, hid_t creation) {
   const hid_t type = H5Dget_type(part->handle);
   const bool raw = part->picks->type.kind <= PB_FLOAT64 && has_fixed_size(type);
   part->element_bytes = (int64_t)H5Tget_size(type);
@@ -62,19 +62,19 @@ static pb_route choose_route(pb_part *part, hid_t creation) {
   return layout == H5D_CHUNKED && pb_chunks_accept(part, creation) ? PB_CHUNKS : PB_LIBRARY;
 }
 
-void pb_hdf5_choose_route(pb_part *part, hid_t creation) {
+void pb_hdf5_choose_route(pb_scan_part *part, hid_t creation) {
   part->file = descriptor_of(part->handle);
   part->route = choose_route(part, creation);
 }
 
-static bool can_share(const pb_part *part, const pb_pick *pick) {
+static bool can_share(const pb_scan_part *part, const pb_pick *pick) {
   const pb_field *first = part->picks->field;
   if (pick->field->dataset != part->dataset) return false;
   if (part->route != PB_LIBRARY) return pick->type.kind <= PB_FLOAT64;
   return first->type.kind != PB_STRING && pick->field->member == first->member;
 }
 
-static void open_direct(const pb_table *table, pb_part *part) {
+static void open_direct(const pb_table *table, pb_scan_part *part) {
   const bool by_rows = part->dataset->patient_axis == 0;
   const int64_t position_step = part->element_bytes * (by_rows ? 1 : table->rows);
   part->row_step = part->element_bytes * (by_rows ? part->dataset->extent[1] : 1);
@@ -84,7 +84,7 @@ static void open_direct(const pb_table *table, pb_part *part) {
 }
 
 // Takes as many of the `available` picks as can share the first one's bytes.
-static pb_status open_part(pb_scan *scan, pb_part *part, int64_t available, pb_error *error) {
+static pb_status open_part(pb_scan *scan, pb_scan_part *part, int64_t available, pb_error *error) {
   pb_table *table = scan->table;
   pb_dataset *dataset = part->picks->field->dataset;
   part->dataset = dataset;
@@ -116,7 +116,7 @@ static pb_status open_part(pb_scan *scan, pb_part *part, int64_t available, pb_e
 static pb_status open_scan(pb_scan *scan, pb_error *error) {
   pb_hdf5_scan *state = PB_NEW(&scan->arena, pb_hdf5_scan, 1);
   pb_pick *picks = PB_NEW(&scan->arena, pb_pick, scan->count);
-  pb_part *parts = PB_NEW(&scan->arena, pb_part, scan->count);
+  pb_scan_part *parts = PB_NEW(&scan->arena, pb_scan_part, scan->count);
   if (!state || !picks || !parts) return PB_OUT_OF_MEMORY(error);
   state->parts = parts;
   scan->state = state;
@@ -130,7 +130,7 @@ static pb_status open_scan(pb_scan *scan, pb_error *error) {
   qsort(picks, scan->count, sizeof *picks, compare_picks);
   pb_status status = PB_OK;
   for (int64_t taken = 0; taken < scan->count && status == PB_OK;) {
-    pb_part *part = &parts[state->count++];
+    pb_scan_part *part = &parts[state->count++];
     part->picks = picks + taken;
     PB_QUIETLY(status = open_part(scan, part, scan->count - taken, error));
     taken += part->pick_count;
@@ -140,7 +140,7 @@ static pb_status open_scan(pb_scan *scan, pb_error *error) {
 
 static void close_scan(pb_scan *scan) {
   const pb_hdf5_scan *state = scan->state;
-  for (pb_part *part = state->parts; part < state->parts + state->count; part++) {
+  for (pb_scan_part *part = state->parts; part < state->parts + state->count; part++) {
     PB_QUIETLY(pb_hdf5_release(part->memory_type); pb_hdf5_release(part->handle));
     free(part->ring);
   }
@@ -155,7 +155,7 @@ static int64_t memory(const pb_scan *scan, int64_t rows) {
   int64_t reading = 0;
   int64_t largest_chunk = 0;
   int64_t chunks = 0;
-  for (const pb_part *part = state->parts; part < state->parts + state->count; part++) {
+  for (const pb_scan_part *part = state->parts; part < state->parts + state->count; part++) {
     held += OPEN_DATASET_BYTES;
     if (part->route == PB_DIRECT) reading = pb_max(reading, pb_direct_memory(part));
     if (part->route == PB_LIBRARY) held += (double)pb_window_memory(part, rows);
@@ -173,7 +173,7 @@ static int64_t memory(const pb_scan *scan, int64_t rows) {
 static pb_status prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error) {
   const pb_hdf5_scan *state = scan->state;
   bool chunked = false;
-  for (pb_part *part = state->parts; part < state->parts + state->count; part++) {
+  for (pb_scan_part *part = state->parts; part < state->parts + state->count; part++) {
     chunked |= part->route == PB_CHUNKS;
     if (part->route != PB_LIBRARY) continue;
     pb_status status = PB_OK;
@@ -182,7 +182,7 @@ static pb_status prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_erro
   }
   if (chunked) PB_TRY(pb_chunks_prepare(scan, first_row, rows, error));
   const int64_t next = first_row + rows;
-  for (const pb_part *part = state->parts; part < state->parts + state->count; part++) {
+  for (const pb_scan_part *part = state->parts; part < state->parts + state->count; part++) {
     pb_hdf5_read_ahead(part, next, pb_min(rows, scan->table->rows - next));
   }
   return PB_OK;

@@ -26,7 +26,7 @@ typedef struct pb_pick {
 
 // Prepared rows lie in a ring of bands. A band is the tiles that cover `band_rows` rows: chunks,
 // or the one range that H5Dread returned.
-typedef struct pb_part {
+typedef struct pb_scan_part {
   const pb_dataset *dataset;
   pb_pick *picks;  // [pick_count], by ascending position
   int64_t pick_count;
@@ -60,7 +60,7 @@ typedef struct pb_part {
   hid_t memory_type;
   pb_hdf5_text text;
   int64_t cache_bytes;
-} pb_part;
+} pb_scan_part;
 
 extern const pb_scanner pb_hdf5_scanner;
 pb_status pb_hdf5_collect(pb_table *table, pb_entry *const *entries, int64_t count,
@@ -69,39 +69,39 @@ pb_status pb_hdf5_read(const pb_scan *scan, int64_t first_row, int64_t rows, dou
                        int64_t stride, pb_error *error);
 
 typedef struct pb_hdf5_scan {
-  pb_part *parts;  // [count]
+  pb_scan_part *parts;  // [count]
   int64_t count;
 } pb_hdf5_scan;
 
 // ---- Routes ----
 
 // For an open dataset. It also sets the part's `file` and `element_bytes`.
-void pb_hdf5_choose_route(pb_part *part, hid_t creation);
+void pb_hdf5_choose_route(pb_scan_part *part, hid_t creation);
 
-int64_t pb_direct_memory(const pb_part *part);  // for each thread
+int64_t pb_direct_memory(const pb_scan_part *part);  // for each thread
 // NULL, or why it failed.
-const char *pb_direct_read(const pb_part *part, int64_t at, int64_t size, char *buffer);
+const char *pb_direct_read(const pb_scan_part *part, int64_t at, int64_t size, char *buffer);
 
 // Whether we can undo a dataset's filters ourselves; if so, `part` records them.
-bool pb_chunks_accept(pb_part *part, hid_t creation);
-pb_status pb_chunks_open(pb_scan *scan, pb_part *part, hid_t creation, pb_error *error);
-void pb_chunks_corner(const pb_part *part, int64_t band, int64_t tile, hsize_t corner[2]);
+bool pb_chunks_accept(pb_scan_part *part, hid_t creation);
+pb_status pb_chunks_open(pb_scan *scan, pb_scan_part *part, hid_t creation, pb_error *error);
+void pb_chunks_corner(const pb_scan_part *part, int64_t band, int64_t tile, hsize_t corner[2]);
 // Threads may call it together. It gives no message.
-pb_status pb_chunks_load(const pb_part *part, int64_t band, int64_t tile, char *out);
-int64_t pb_chunks_memory(const pb_part *part, int64_t rows);
+pb_status pb_chunks_load(const pb_scan_part *part, int64_t band, int64_t tile, char *out);
+int64_t pb_chunks_memory(const pb_scan_part *part, int64_t rows);
 pb_status pb_chunks_prepare(pb_scan *scan, int64_t first_row, int64_t rows, pb_error *error);
 
-pb_status pb_window_open(pb_scan *scan, pb_part *part, pb_error *error);
-pb_status pb_window_collect(pb_table *table, const pb_part *part, pb_error *error);
-pb_status pb_window_read(const pb_table *table, const pb_part *part, int64_t first_row,
+pb_status pb_window_open(pb_scan *scan, pb_scan_part *part, pb_error *error);
+pb_status pb_window_collect(pb_table *table, const pb_scan_part *part, pb_error *error);
+pb_status pb_window_read(const pb_table *table, const pb_scan_part *part, int64_t first_row,
                          int64_t rows, char *buffer, pb_error *error);
-int64_t pb_window_memory(const pb_part *part, int64_t rows);
-pb_status pb_window_prepare(pb_table *table, pb_part *part, int64_t first_row, int64_t rows,
+int64_t pb_window_memory(const pb_scan_part *part, int64_t rows);
+pb_status pb_window_prepare(pb_table *table, pb_scan_part *part, int64_t first_row, int64_t rows,
                             pb_error *error);
 
-void pb_hdf5_read_ahead(const pb_part *part, int64_t first_row, int64_t rows);
+void pb_hdf5_read_ahead(const pb_scan_part *part, int64_t first_row, int64_t rows);
 
-pb_status pb_fail_part(const pb_table *table, const pb_part *part, int64_t row, const char *cause,
-                       pb_error *error);
+pb_status pb_fail_part(const pb_table *table, const pb_scan_part *part, int64_t row,
+                       const char *cause, pb_error *error);
 
 #endif

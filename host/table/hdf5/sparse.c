@@ -14,7 +14,7 @@ typedef struct array {
   pb_dataset dataset;
   pb_field field;
   pb_pick pick;
-  pb_part part;
+  pb_scan_part part;
 } array;
 
 typedef struct group {
@@ -55,7 +55,7 @@ static bool suits_threads(const pb_compressed *matrix, const array *a, int64_t c
 
 static pb_status choose_route(pb_compressed *matrix, pb_array which, array *a, pb_error *error) {
   pb_table *table = matrix->table;
-  pb_part *part = &a->part;
+  pb_scan_part *part = &a->part;
   pb_scan *owner = &((group *)matrix->source)->owner;
   const hid_t creation = H5Dget_create_plist(part->handle);
   hsize_t chunk = 0;
@@ -82,7 +82,7 @@ static pb_status open_array(pb_compressed *matrix, pb_array which, pb_error *err
   bool refused = false;
   const hid_t handle =
       pb_hdf5_open_object(((pb_hdf5_table *)table->state)->location, link, allow_links, &refused);
-  a->part = (pb_part){&a->dataset, &a->pick, 1, .handle = handle};
+  a->part = (pb_scan_part){&a->dataset, &a->pick, 1, .handle = handle};
   const char *problem = refused ? PB_LINK_PROBLEM : describe(table, handle, a, &matrix->is_logical);
   matrix->lengths[which] = a->dataset.extent[0];
   if (!problem && matrix->lengths[which] > 0)
@@ -114,8 +114,8 @@ static pb_status open_arrays(pb_compressed *matrix, pb_error *error) {
 
 // ---- Reading them ----
 
-static pb_status fetch(const pb_table *table, const pb_part *part, int64_t first, int64_t count,
-                       char *bytes, pb_error *error) {
+static pb_status fetch(const pb_table *table, const pb_scan_part *part, int64_t first,
+                       int64_t count, char *bytes, pb_error *error) {
   if (part->route == PB_DIRECT) {
     const char *cause =
         pb_direct_read(part, first * part->element_bytes, count * part->element_bytes, bytes);

@@ -46,11 +46,11 @@ const char *pb_hdf5_filter_problem(hid_t creation, pb_arena *arena) {
 
 // ---- Reading ----
 
-static int64_t span(const pb_part *part) {
+static int64_t span(const pb_scan_part *part) {
   return part->picks[part->pick_count - 1].field->position - part->picks->field->position + 1;
 }
 
-pb_status pb_window_read(const pb_table *table, const pb_part *part, int64_t first_row,
+pb_status pb_window_read(const pb_table *table, const pb_scan_part *part, int64_t first_row,
                          int64_t rows, char *buffer, pb_error *error) {
   const int axis = part->dataset->patient_axis;
   hsize_t start[2];
@@ -72,7 +72,7 @@ pb_status pb_window_read(const pb_table *table, const pb_part *part, int64_t fir
 }
 
 // Looks up each string's code or identifier, or without `codes` collects the strings.
-static pb_status code_strings(pb_table *table, const pb_part *part, const char *buffer,
+static pb_status code_strings(pb_table *table, const pb_scan_part *part, const char *buffer,
                               int64_t first_row, int64_t rows, double *codes, pb_error *error) {
   const pb_pick *pick = part->picks;
   for (int64_t i = 0; i < rows; i++) {
@@ -88,8 +88,8 @@ static pb_status code_strings(pb_table *table, const pb_part *part, const char *
   return PB_OK;
 }
 
-static pb_status read_strings(pb_table *table, const pb_part *part, int64_t first_row, int64_t rows,
-                              double *codes, pb_error *error) {
+static pb_status read_strings(pb_table *table, const pb_scan_part *part, int64_t first_row,
+                              int64_t rows, double *codes, pb_error *error) {
   const int64_t step = TEXT_PIECE_BYTES / pb_max(TYPICAL_STRING_BYTES, (int64_t)part->text.size);
   for (int64_t done = 0; done < rows && (codes || !part->picks->entry->problem); done += step) {
     if (!codes) PB_TRY(pb_check_stop(table->options, error));
@@ -108,7 +108,7 @@ static pb_status read_strings(pb_table *table, const pb_part *part, int64_t firs
   return PB_OK;
 }
 
-pb_status pb_window_collect(pb_table *table, const pb_part *part, pb_error *error) {
+pb_status pb_window_collect(pb_table *table, const pb_scan_part *part, pb_error *error) {
   const pb_span rows = pb_own_rows(table->options, table->rows);
   return read_strings(table, part, rows.first, pb_span_length(rows), NULL, error);
 }
@@ -116,7 +116,7 @@ pb_status pb_window_collect(pb_table *table, const pb_part *part, pb_error *erro
 // ---- Opening ----
 
 // Cells that pb_decode knows come as they are stored, and other numbers as doubles.
-static void choose_memory_type(pb_part *part) {
+static void choose_memory_type(pb_scan_part *part) {
   const pb_field *field = part->picks->field;
   const hid_t stored = H5Dget_type(part->handle);
   hid_t cell = field->member < 0 ? H5Tcopy(stored) : H5Tget_member_type(stored, field->member);
@@ -140,7 +140,7 @@ static void choose_memory_type(pb_part *part) {
 }
 
 // A cache of one band of chunks lets a sweep decompress each of them once.
-static void reopen_with_cache(const pb_table *table, pb_part *part, hid_t creation) {
+static void reopen_with_cache(const pb_table *table, pb_scan_part *part, hid_t creation) {
   enum { STORED_REFERENCE_BYTES = 16 };
   hsize_t chunk[2] = {1, 1};
   if (H5Pget_layout(creation) != H5D_CHUNKED || H5Pget_chunk(creation, 2, chunk) < 0) return;
@@ -155,7 +155,7 @@ static void reopen_with_cache(const pb_table *table, pb_part *part, hid_t creati
   pb_hdf5_release(access);
 }
 
-pb_status pb_window_open(pb_scan *scan, pb_part *part, pb_error *error) {
+pb_status pb_window_open(pb_scan *scan, pb_scan_part *part, pb_error *error) {
   choose_memory_type(part);
   const hid_t creation = H5Dget_create_plist(part->handle);
   const char *problem = pb_hdf5_filter_problem(creation, &scan->arena);
@@ -169,12 +169,12 @@ pb_status pb_window_open(pb_scan *scan, pb_part *part, pb_error *error) {
   return PB_OK;
 }
 
-int64_t pb_window_memory(const pb_part *part, int64_t rows) {
+int64_t pb_window_memory(const pb_scan_part *part, int64_t rows) {
   return rows * span(part) * part->element_bytes + part->cache_bytes +
          (part->text.size ? TEXT_PIECE_BYTES : 0);
 }
 
-pb_status pb_window_prepare(pb_table *table, pb_part *part, int64_t first_row, int64_t rows,
+pb_status pb_window_prepare(pb_table *table, pb_scan_part *part, int64_t first_row, int64_t rows,
                             pb_error *error) {
   const int64_t bytes = rows * span(part) * part->element_bytes;
   if (bytes > part->tile_bytes) {

@@ -259,7 +259,7 @@ pb_status pb_writer_put_sparse(const pb_writer *writer, const pb_slot *slot, pb_
 
 pb_status pb_writer_get(const pb_writer *writer, const pb_slot *slot, int64_t first_row,
                         int64_t rows, void *cells, pb_error *error) {
-  const pb_part stored = {.file = writer->file, .address = slot->address};
+  const pb_scan_part stored = {.file = writer->file, .address = slot->address};
   const char *cause =
       pb_direct_read(&stored, first_row * row_bytes(slot), rows * row_bytes(slot), cells);
   return cause ? fail(writer, cause, error) : PB_OK;

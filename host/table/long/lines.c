@@ -39,7 +39,7 @@ typedef struct reader {
   int id_count;
   int hashes[2], numbers[2], value;  // vectors, or UNREAD
   double (*cells)[PB_BLOCK_ROWS];
-  pb_line_taker *take;
+  pb_long_line_taker *take;
   void *context;
   const pb_ids *sets[2];  // in which `take` will look the ids up, or NULL
 } reader;
@@ -63,7 +63,7 @@ static pb_status read_block(const reader *r, int64_t first, int64_t rows, pb_err
   const pb_table *table = r->scan->table;
   PB_TRY(pb_scan_read(r->scan, first, rows, *r->cells, PB_BLOCK_ROWS, error));
   for (int64_t i = 0; i < rows; i++) {
-    pb_line line = {first + i, .value = cell_at(r, r->value, i)};
+    pb_long_line line = {first + i, .value = cell_at(r, r->value, i)};
     for (int k = 0; k < r->id_count; k++) {
       fetch_ahead(r->sets[k], r->cells[r->hashes[k]] + i, rows - i);
       line.ids[k] = (pb_id){cell_at(r, r->hashes[k], i), cell_at(r, r->numbers[k], i)};
@@ -114,13 +114,13 @@ static pb_status read_table(pb_table *table, reader r, bool has_value, pb_error 
   return status;
 }
 
-pb_status pb_read_lines(pb_table *table, const int64_t *columns, int count, pb_line_taker *take,
-                        void *context, pb_error *error) {
+pb_status pb_read_lines(pb_table *table, const int64_t *columns, int count,
+                        pb_long_line_taker *take, void *context, pb_error *error) {
   const reader r = {.columns = columns, .id_count = 1, .take = take, .context = context};
   return read_table(table, r, count > 1, error);
 }
 
-pb_status pb_read_entries(const pb_long_table *self, pb_line_taker *take, void *context,
+pb_status pb_read_entries(const pb_long_table *self, pb_long_line_taker *take, void *context,
                           pb_error *error) {
   const reader r = {.columns = self->columns,
                     .id_count = 2,

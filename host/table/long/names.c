@@ -56,7 +56,7 @@ typedef struct naming {
   int64_t matches;
 } naming;
 
-static pb_status take_name(void *context, const pb_line *line, pb_error *error) {
+static pb_status take_name(void *context, const pb_long_line *line, pb_error *error) {
   naming *n = context;
   pb_long_table *self = n->self;
   const int64_t index = pb_ids_find(&self->covariates, line->ids[0]);

@@ -22,7 +22,7 @@ typedef struct sorting {
 
 // ---- To the stretches ----
 
-static pb_status take_entry(void *context, const pb_line *line, pb_error *error) {
+static pb_status take_entry(void *context, const pb_long_line *line, pb_error *error) {
   const sorting *s = context;
   const pb_long_table *self = s->self;
   const int64_t row = pb_ids_find(&self->rows, line->ids[PB_ROW_ID]);

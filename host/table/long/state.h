@@ -48,18 +48,18 @@ const char *pb_id_label(const pb_column *column, pb_id id, pb_arena *arena);
 // The column called `name`, whatever its capitals and underscores; else -1.
 int64_t pb_find_loosely(const pb_table *table, const char *name);
 
-typedef struct pb_line {
+typedef struct pb_long_line {
   int64_t row;
   pb_id ids[2];
   double value;
-} pb_line;
+} pb_long_line;
 
 // These show `take` each line in order, and refuse a missing id. The first has one or two
 // `columns`: an id, and a value. The second reads the long table.
-typedef pb_status pb_line_taker(void *context, const pb_line *line, pb_error *error);
-pb_status pb_read_lines(pb_table *table, const int64_t *columns, int count, pb_line_taker *take,
-                        void *context, pb_error *error);
-pb_status pb_read_entries(const pb_long_table *self, pb_line_taker *take, void *context,
+typedef pb_status pb_long_line_taker(void *context, const pb_long_line *line, pb_error *error);
+pb_status pb_read_lines(pb_table *table, const int64_t *columns, int count,
+                        pb_long_line_taker *take, void *context, pb_error *error);
+pb_status pb_read_entries(const pb_long_table *self, pb_long_line_taker *take, void *context,
                           pb_error *error);
 
 typedef struct pb_place {

@@ -8,7 +8,7 @@
 
 // ---- The patients ----
 
-static pb_status take_patient(void *context, const pb_line *line, pb_error *error) {
+static pb_status take_patient(void *context, const pb_long_line *line, pb_error *error) {
   pb_long_table *self = context;
   const int64_t earlier = pb_ids_find(&self->rows, line->ids[0]);
   if (earlier >= 0) {
@@ -101,7 +101,7 @@ typedef struct survey {
   int64_t strangers, first_stranger;
 } survey;
 
-static pb_status take_entry(void *context, const pb_line *line, pb_error *error) {
+static pb_status take_entry(void *context, const pb_long_line *line, pb_error *error) {
   survey *s = context;
   pb_long_table *self = s->self;
   const int64_t row = pb_ids_find(&self->rows, line->ids[PB_ROW_ID]);

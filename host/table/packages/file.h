@@ -15,7 +15,7 @@ typedef struct pb_label {
 } pb_label;
 
 // An entry's source. Entries are in the file's order, one for each variable.
-typedef struct pb_variable {
+typedef struct pb_package_variable {
   bool is_string;
   const char *set;         // of labels, or NULL
   const pb_label *labels;  // [label_count], by value
@@ -24,7 +24,7 @@ typedef struct pb_variable {
   int seen_count;
   bool has_unlabelled;
   pb_summary summary;
-} pb_variable;
+} pb_package_variable;
 
 typedef struct pb_package_file {
   pb_package package;
@@ -77,8 +77,8 @@ const char *pb_labels_name(pb_table *table, const char *set);  // as sets are co
 int pb_labels_add(const char *set, readstat_value_t value, const char *text,
                   void *context);  // a table
 void pb_labels_bind(pb_table *table);
-void pb_labels_observe(pb_variable *variable, double value);
+void pb_labels_observe(pb_package_variable *variable, double value);
 void pb_labels_decide(pb_table *table, pb_entry *entry);
-const pb_label *pb_label_of(const pb_variable *variable, double value);  // or NULL
+const pb_label *pb_label_of(const pb_package_variable *variable, double value);  // or NULL
 
 #endif

@@ -62,7 +62,7 @@ void pb_labels_bind(pb_table *table) {
   if (file->label_count == 0) return;
   qsort(file->labels, file->label_count, sizeof(pb_label), compare_labels);
   for (int64_t i = 0; i < table->count; i++) {
-    pb_variable *variable = table->entries[i].source;
+    pb_package_variable *variable = table->entries[i].source;
     const pb_label key = {.set = variable->set};
     const pb_label *first =
         key.set ? bsearch(&key, file->labels, file->label_count, sizeof key, compare_sets) : NULL;
@@ -75,13 +75,13 @@ void pb_labels_bind(pb_table *table) {
   }
 }
 
-const pb_label *pb_label_of(const pb_variable *variable, double value) {
+const pb_label *pb_label_of(const pb_package_variable *variable, double value) {
   if (!variable->labels || isnan(value)) return NULL;
   return bsearch(&(pb_label){.value = value}, variable->labels, variable->label_count,
                  sizeof(pb_label), compare_values);
 }
 
-void pb_labels_observe(pb_variable *variable, double value) {
+void pb_labels_observe(pb_package_variable *variable, double value) {
   const pb_label *label = pb_label_of(variable, value);
   variable->has_unlabelled |= !label && !isnan(value);
   for (int i = 0; label && i < variable->seen_count; i++) {
@@ -92,7 +92,7 @@ void pb_labels_observe(pb_variable *variable, double value) {
 }
 
 // A repeated label would merge two values, and one such as NA would lose its rows.
-static bool can_be_levels(const pb_variable *variable) {
+static bool can_be_levels(const pb_package_variable *variable) {
   pb_levels levels = {0};
   for (const pb_label *label = variable->labels; label < variable->labels + variable->label_count;
        label++) {
@@ -104,7 +104,7 @@ static bool can_be_levels(const pb_variable *variable) {
   return distinct;
 }
 
-static char *list_labels(pb_arena *arena, const pb_variable *variable) {
+static char *list_labels(pb_arena *arena, const pb_package_variable *variable) {
   pb_label shown[PB_SHOWN_LABELS];
   const int64_t count = pb_min(variable->seen_count, PB_SHOWN_LABELS);
   for (int i = 0; i < count; i++) shown[i] = *variable->seen[i];
@@ -120,7 +120,7 @@ static char *list_labels(pb_arena *arena, const pb_variable *variable) {
 }
 
 // NULL unless 0 and 1 have labels that differ and that are not numbers themselves.
-static const char *const *flag_labels(pb_arena *arena, const pb_variable *variable) {
+static const char *const *flag_labels(pb_arena *arena, const pb_package_variable *variable) {
   const char **texts = PB_NEW(arena, const char *, 2);
   for (int value = 0; texts && value < 2; value++) {
     const pb_label *label = pb_label_of(variable, value);
@@ -132,7 +132,7 @@ static const char *const *flag_labels(pb_arena *arena, const pb_variable *variab
 }
 
 void pb_labels_decide(pb_table *table, pb_entry *entry) {
-  const pb_variable *variable = entry->source;
+  const pb_package_variable *variable = entry->source;
   const pb_summary *cells = &variable->summary;
   if (variable->seen_count == 0) return;
   const bool is_flag = !cells->fractional && cells->least >= 0 && cells->most <= 1;

@@ -23,7 +23,7 @@ static int take_variable(int index, readstat_variable_t *about, const char *set,
   (void)index;
   opening *state = context;
   pb_arena *arena = &state->table->arena;
-  pb_variable *variable = PB_NEW(arena, pb_variable, 1);
+  pb_package_variable *variable = PB_NEW(arena, pb_package_variable, 1);
   if (!variable) return READSTAT_HANDLER_ABORT;
   const char *name = readstat_variable_get_name(about);
   variable->is_string = readstat_variable_get_type_class(about) == READSTAT_TYPE_CLASS_STRING;
@@ -57,7 +57,7 @@ static int choose_numbers(int index, readstat_variable_t *about, const char *set
 
 static int observe(int row, readstat_variable_t *about, readstat_value_t value, void *context) {
   pb_table *table = ((opening *)context)->table;
-  pb_variable *variable = table->entries[readstat_variable_get_index(about)].source;
+  pb_package_variable *variable = table->entries[readstat_variable_get_index(about)].source;
   table->rows = (int64_t)row + 1;
   if (variable->is_string) return pb_package_go_on(table);
   const double number = pb_package_number(value, about);

@@ -79,7 +79,7 @@ static int choose(int index, readstat_variable_t *about, const char *set, void *
                                                             : READSTAT_HANDLER_SKIP_VARIABLE;
 }
 
-static const char *text_of(const pb_variable *variable, readstat_variable_t *about,
+static const char *text_of(const pb_package_variable *variable, readstat_variable_t *about,
                            readstat_value_t value) {
   if (readstat_value_is_missing(value, about)) return NULL;
   if (variable->is_string) return readstat_string_value(value);
