@@ -1,11 +1,16 @@
 #include "host/table/text.h"
 
 #include <errno.h>
+#include <float.h>
 #include <iconv.h>
+#include <math.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "host/text/plain_locale.h"
 
 char *pb_recode(const char *encoding, const char *bytes, size_t *size) {
   iconv_t converter = iconv_open("UTF-8", encoding);
@@ -53,4 +58,19 @@ bool pb_is_missing(const char *text, size_t size) {
   return size == 0 || (size == 1 && text[0] == '.') ||
          (size == 2 && text[0] == 'N' && text[1] == 'A') ||
          (size == 3 && text[0] > '9' && strncasecmp(text, "nan", 3) == 0);
+}
+
+static void print_real(double value, bool single, char text[PB_NUMERAL_BYTES]) {
+  if (value == trunc(value) && fabs(value) < 0x1p64) {
+    snprintf(text, PB_NUMERAL_BYTES, "%.0f", value + 0.0);
+    return;
+  }
+  for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+    snprintf(text, PB_NUMERAL_BYTES, "%.*g", digits, value);
+    if ((single ? strtof(text, NULL) : strtod(text, NULL)) == value) return;
+  }
+}
+
+void pb_spell_real(double value, bool single, char text[PB_NUMERAL_BYTES]) {
+  PB_IN_PLAIN_LOCALE(print_real(value, single, text));
 }

@@ -17,4 +17,8 @@ const char *pb_trim(const char *text, size_t *size);
 // Empty, NA, NaN or a full stop.
 bool pb_is_missing(const char *text, size_t size);
 
+// With the fewest digits that tell it from its neighbours, and a whole number in full.
+enum { PB_NUMERAL_BYTES = 32 };
+void pb_spell_real(double value, bool single, char text[PB_NUMERAL_BYTES]);
+
 #endif

@@ -53,22 +53,23 @@ def _is_anndata(data: Any) -> bool:
     return all(hasattr(type(data), attribute) for attribute in ("obs", "var_names", "X"))
 
 
-def _from_anndata(data: Any) -> dict[Any, Any]:
+def _from_anndata(data: Any) -> list[tuple[str, Any]]:
     """As its file is read: the columns of `obs`, and the block X, named by `var`."""
     if data.isbacked:
         raise TypeError("this AnnData is backed by a file; give that file's path, or .to_memory()")
     names = list(data.var_names)
     matrix = data.X
+    columns = [(str(name), value) for name, value in data.obs.items()]
     if matrix is None:
-        return dict(data.obs.items())
+        return columns
     if names != [*map(str, range(len(names)))]:
         matrix = NamedMatrix(matrix, names) if is_sparse(matrix) else data.to_df()
-    return {**dict(data.obs.items()), "X": matrix}
+    return [*columns, ("X", matrix)]
 
 
 def _named_values(data: Any) -> list[tuple[str, Any]] | None:
     if _is_anndata(data):
-        data = _from_anndata(data)
+        return _from_anndata(data)
     if isinstance(data, Mapping) or is_pandas(data, "DataFrame"):
         return [(str(name), value) for name, value in data.items()]
     if isinstance(data, np.ndarray) and data.dtype.names:

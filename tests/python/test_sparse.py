@@ -207,6 +207,35 @@ def test_anndata_and_names(records, tmp_path):
         assert f"9 columns (code 0 to code 8), with {x.nnz} non-zeros" in paribus.inspect(data)
 
 
+def save_categorical(path, cohort, codes, categories):
+    with h5py.File(path, "w") as file:
+        file["t"], file["y"] = cohort["t"], cohort["y"]
+        file["dose/codes"], file["dose/categories"] = codes, categories
+        file["dose"].attrs["encoding-type"] = "categorical"
+    return path
+
+
+@pytest.mark.parametrize("categories", [[0.1, 2.0, 1e30], np.float32([0.1, 2, 3]), [False, True]])
+def test_anndata_categories_are_the_levels_that_they_are_in_memory(cohort, tmp_path, categories):
+    codes = np.arange(len(cohort["t"]), dtype=np.int8) % (len(categories) + 1) - 1
+    held = cohort | {"dose": pd.Categorical.from_codes(codes, categories)}
+    path = save_categorical(tmp_path / "a.h5", cohort, codes, categories)
+    stored, expected = (fit(data, "dose", missing="drop").to_dict() for data in (path, held))
+    assert (stored["estimates"], stored["balance"]) == (expected["estimates"], expected["balance"])
+
+
+def test_codes_are_not_read_without_their_categories(cohort, tmp_path):
+    with pytest.raises(paribus.BadInput, match="categories that cannot be read"):
+        fit(save_categorical(tmp_path / "a.h5", cohort, cohort["t"], [1j, 2j]), "dose")
+
+
+def test_anndata_keeps_a_column_that_is_named_as_its_matrix(records):
+    held = AnnData()
+    held.obs = pd.DataFrame({"t": records["t"], "y": records["y"], "X": records["age"]})
+    held.var_names, held.X = ["a", "b"], sparse.csr_matrix(records["X"][:, :2])
+    assert found(held, ".") == regress(records, records["age"], records["X"][:, :2])
+
+
 def load(path, name="X"):
     with h5py.File(path) as file:
         group = file[name]
@@ -276,6 +305,13 @@ def test_a_long_table_with_text_ids_and_gaps(tmp_path):
 
 
 HEADER = "rowId,covariateId,covariateValue\n"
+
+
+def test_codes_that_look_like_numbers_keep_their_zeros(tmp_path):
+    codes = ["008.45", "8.45", "0093", "093.0", "93", "401.1", "401.10"]
+    entries = HEADER + "".join(f"1,{code},{k + 1}\n" for k, code in enumerate(codes))
+    matrix, names = convert_long(tmp_path, "rowId\n1\n", entries)
+    assert (names, matrix.data.tolist()) == ([f"X_{code}" for code in codes], [1, 2, 3, 4, 5, 6, 7])
 
 
 @pytest.mark.parametrize(

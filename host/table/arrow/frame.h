@@ -5,6 +5,7 @@
 #include "host/table/arrow/abi.h"
 #include "host/table/hdf5/cells.h"
 #include "host/table/source.h"
+#include "host/table/text.h"
 
 typedef enum pb_arrow_layout {
   PB_UNREADABLE,
@@ -61,7 +62,6 @@ pb_status pb_arrow_collect(pb_table *table, pb_entry *const *entries, int64_t co
 // One cell of an array; `index` includes the array's offset.
 const char *pb_arrow_text(pb_arrow_layout layout, const struct ArrowArray *array, int64_t index,
                           size_t *size);
-enum { PB_NUMERAL_BYTES = 32 };
 void pb_arrow_numeral(pb_arrow_type type, const struct ArrowArray *array, int64_t index,
                       char text[PB_NUMERAL_BYTES]);
 double pb_arrow_decimal(pb_arrow_type type, const struct ArrowArray *array, int64_t index,

@@ -1,5 +1,4 @@
 // Arrow's strings and decimals, and numbers as text.
-#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +7,6 @@
 #include "host/table/csv/number.h"
 #include "host/table/identifier.h"
 #include "host/table/text.h"
-#include "host/text/plain_locale.h"
 
 enum { VIEW_BYTES = 16, INLINE_BYTES = 12, LIMBS = 8, DIGITS = 81 };
 
@@ -76,18 +74,6 @@ double pb_arrow_decimal(pb_arrow_type type, const struct ArrowArray *array, int6
   return identifier ? pb_identify_number(value) : value;
 }
 
-// With the fewest digits that tell it from its neighbours, and whole numbers in full.
-static void print_real(double value, bool single, char text[PB_NUMERAL_BYTES]) {
-  if (value == trunc(value) && fabs(value) < 0x1p64) {
-    snprintf(text, PB_NUMERAL_BYTES, "%.0f", value + 0.0);
-    return;
-  }
-  for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-    snprintf(text, PB_NUMERAL_BYTES, "%.*g", digits, value);
-    if ((single ? strtof(text, NULL) : strtod(text, NULL)) == value) return;
-  }
-}
-
 void pb_arrow_numeral(pb_arrow_type type, const struct ArrowArray *array, int64_t index,
                       char text[PB_NUMERAL_BYTES]) {
   const char *bytes = (const char *)array->buffers[1] + index * pb_cell_size(type.kind);
@@ -104,5 +90,5 @@ void pb_arrow_numeral(pb_arrow_type type, const struct ArrowArray *array, int64_
     pb_decode((pb_cell_type){type.kind, false}, bytes, 0, 1, &value);
   }
   *text = '\0';
-  if (!isnan(value)) PB_IN_PLAIN_LOCALE(print_real(value, type.kind == PB_FLOAT32, text));
+  if (!isnan(value)) pb_spell_real(value, type.kind == PB_FLOAT32, text);
 }

@@ -74,7 +74,7 @@ bool pb_frames_name_block(pb_table *table, hid_t group, hid_t handle, pb_dataset
 // ---- AnnData ----
 
 static const char *const unnamed =
-    "has categories that are neither text nor integers; store it as text";
+    "has categories that cannot be read as text or numbers; store it as text";
 
 hid_t pb_frames_open(pb_table *table, hid_t group, const char *name) {
   bool refused = false;

@@ -181,12 +181,30 @@ static const char **spell_integers(hid_t dataset, int64_t count, pb_arena *arena
   return arena->failed ? NULL : words;
 }
 
+// As pandas' categories are spelt in memory. h5py's booleans are an enumeration.
+static const char **spell_others(hid_t dataset, hid_t type, int64_t count, pb_arena *arena) {
+  const bool is_logical = H5Tget_class(type) == H5T_ENUM && H5Tget_nmembers(type) == 2 &&
+                          H5Tget_member_index(type, "TRUE") == 1;
+  if (count > PB_MAX_COLUMNS || (!is_logical && H5Tget_class(type) != H5T_FLOAT)) return NULL;
+  double *numbers = PB_NEW(arena, double, count);
+  const char **words = PB_NEW(arena, const char *, count);
+  if (!numbers || !words || !read_whole(dataset, H5T_NATIVE_DOUBLE, numbers)) return NULL;
+  for (int64_t i = 0; i < count; i++) {
+    char numeral[PB_NUMERAL_BYTES];
+    pb_spell_real(numbers[i], H5Tget_size(type) == sizeof(float), numeral);
+    const char *truth = numbers[i] != 0 ? "True" : "False";
+    words[i] = is_logical ? truth : pb_arena_print(arena, "%s", numeral);
+  }
+  return arena->failed ? NULL : words;
+}
+
 const char **pb_hdf5_words(hid_t dataset, pb_arena *arena, int64_t *count) {
   const hid_t type = H5Dget_type(dataset);
   *count = pb_hdf5_element_count(dataset);
   const char **words = H5Tget_class(type) == H5T_INTEGER
                            ? spell_integers(dataset, *count, arena)
                            : read_strings(dataset, type, *count, arena);
+  if (!words) words = spell_others(dataset, type, *count, arena);
   pb_hdf5_release(type);
   return words;
 }

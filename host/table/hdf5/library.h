@@ -59,7 +59,7 @@ const char *pb_hdf5_file_name(hid_t object, pb_arena *arena);
 const char **pb_hdf5_strings(hid_t object, const char *name, pb_arena *arena, int64_t *count);
 const char *pb_hdf5_string(hid_t object, const char *name, pb_arena *arena);
 
-// The same for a dataset of strings, or of integers, which are spelt out.
+// The same for a dataset of strings, or of numbers or booleans, which are spelt out.
 const char **pb_hdf5_words(hid_t dataset, pb_arena *arena, int64_t *count);
 
 // Of a dataset or an attribute.

@@ -51,7 +51,8 @@ static bool measure(pb_table *table, hid_t handle, pb_dataset *dataset) {
   pb_hdf5_release(space);
   const char *class = pb_hdf5_string(handle, "MATLAB_class", &table->arena);
   dataset->from_matlab = class != NULL;
-  dataset->problem = size_problem(extent[0], extent[1]);
+  // Codes whose categories cannot be read have their problem already.
+  if (!dataset->problem) dataset->problem = size_problem(extent[0], extent[1]);
   if (dataset->rank < 0 || dataset->rank > 2) {
     dataset->problem = "is neither a vector nor a matrix; reshape it to one row for each patient";
   } else if (class && !dataset->problem) {

@@ -1,8 +1,10 @@
 // Sets of ids.
 #include <inttypes.h>
+#include <string.h>
 
 #include "host/table/identifier.h"
 #include "host/table/long/state.h"
+#include "host/table/text.h"
 
 static int64_t slot_count(int64_t most) {
   int64_t count = 2;
@@ -50,9 +52,30 @@ static bool find_integer(pb_id id, uint64_t *magnitude) {
   return false;
 }
 
+// The hash tells codes such as 0093 and 401.10 from their numbers, and so which zeros they had.
+static const char *restore_zeros(const char *numeral, pb_id id, pb_arena *arena) {
+  static const char zeros[] = "00000000000000000000";
+  enum { MOST_AFTER = 6 };
+  const bool is_whole = !strchr(numeral, '.');
+  for (int after = 0; after <= MOST_AFTER; after++) {
+    for (int before = 0; before < (int)sizeof zeros; before++) {
+      char code[PB_NUMERAL_BYTES + 2 * sizeof zeros];
+      const int size = snprintf(code, sizeof code, "%.*s%s%s%.*s", before, zeros, numeral,
+                                is_whole && after > 0 ? "." : "", after, zeros);
+      if (pb_identify_text(code, size) == id.hash) return pb_arena_print(arena, "%s", code);
+    }
+  }
+  return pb_arena_print(arena, "%s", numeral);
+}
+
 const char *pb_id_label(const pb_column *column, pb_id id, pb_arena *arena) {
   uint64_t magnitude = 0;
   if (column->type == PB_TEXT) return column->levels[(int64_t)id.number];
-  if (!find_integer(id, &magnitude)) return pb_arena_print(arena, "%.15g", id.number);
-  return pb_arena_print(arena, "%s%" PRIu64, id.number < 0 ? "-" : "", magnitude);
+  char numeral[PB_NUMERAL_BYTES];
+  if (find_integer(id, &magnitude)) {
+    snprintf(numeral, sizeof numeral, "%s%" PRIu64, id.number < 0 ? "-" : "", magnitude);
+  } else {
+    pb_spell_real(id.number, false, numeral);
+  }
+  return restore_zeros(numeral, id, arena);
 }
