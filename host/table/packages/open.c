@@ -15,7 +15,7 @@ typedef struct opening {
 } opening;
 
 static int take_metadata(readstat_metadata_t *metadata, void *context) {
-  ((opening *)context)->declared_rows = readstat_get_row_count(metadata);
+  ((opening *)context)->declared_rows = metadata->row_count;  // the getter cuts it to an int
   return READSTAT_HANDLER_OK;
 }
 
@@ -75,6 +75,12 @@ static pb_status read_header(opening *state, pb_package package, pb_error *error
   PB_TRY(status);
   if (package == PB_SAS_TRANSPORT)
     PB_TRY(pb_sas_check_transport(table, state->row_bytes, &state->declared_rows, error));
+  // ReadStat numbers the rows with an int.
+  if (state->declared_rows > INT32_MAX) {
+    return PB_FAIL(error, PB_BAD_INPUT,
+                   "%s has more than this format's limit of 2,147,483,647 rows; save it as CSV",
+                   table->path);
+  }
   if (pb_is_sas(package) && state->has_sets) PB_TRY(pb_sas_read_catalogue(table, error));
   pb_labels_bind(table);
   return PB_OK;
