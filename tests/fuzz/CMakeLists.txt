@@ -1,6 +1,6 @@
 add_library(workshop STATIC workshop.c)
 target_link_libraries(workshop PUBLIC deps::jansson deps::xxhash)
-add_library(fuzz_targets STATIC parcels.c parsers.c)
+add_library(fuzz_targets STATIC targets.c words.c tables.c matrices.c parcels.c)
 target_link_libraries(fuzz_targets PUBLIC workshop pb_effect)
 
 add_executable(test-corpus replay.c)
@@ -14,6 +14,15 @@ target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 if(PARIBUS_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL Clang)
   foreach(part text options table design result saved effect inference diagnostics report)
     target_compile_options(pb_${part} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  # Tracing comparisons takes a third of the time, and guides the search only among options' bounds.
+  foreach(part text table design result saved effect inference diagnostics report)
+    target_compile_options(pb_${part} PRIVATE -fno-sanitize-coverage=trace-cmp)
+  endforeach()
+  # For the report of the lines that are reached.
+  foreach(part options table design saved)
+    target_compile_options(pb_${part} PRIVATE -fprofile-instr-generate -fcoverage-mapping)
+    target_link_options(pb_${part} INTERFACE -fprofile-instr-generate)
   endforeach()
 endif()
 

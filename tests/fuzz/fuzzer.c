@@ -24,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
-  if (!chosen()->mutate) return LLVMFuzzerMutate(data, size, room);
-  return chosen()->mutate((pb_bytes){(char *)data, size}, room, seed);
+  const size_t own =
+      chosen()->mutate ? chosen()->mutate((pb_bytes){(char *)data, size}, room, seed) : 0;
+  return own ? own : LLVMFuzzerMutate(data, size, room);
 }

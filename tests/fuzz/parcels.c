@@ -1,7 +1,11 @@
 // The targets for shards and checkpoints. Random bytes would never pass the checksum, so an input
 // is the name of an analysis and then edits to its real file, which is sealed again. Each edit is a
 // line such as `result/outcomes/0/model_count 7`; one with no value removes the item. The tables
-// are under `cells`, and `bytes/N` is byte N of the whole.
+// are under `cells`, `bytes/N` is byte N of the whole, and `cut N` keeps N bytes of the sealed
+// file.
+//
+// The file is a run's only shard, or a checkpoint of replicates under way. With `later` after the
+// name it is the second of two shards, or a checkpoint of finished ones.
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,10 +21,17 @@ static const char *const kinds[KINDS] = {PB_SHARD, "checkpoint"};
 
 // ---- The real files ----
 
-static pb_options *options_for(int kind, int index) {
+typedef struct origin {
+  int kind;
+  int index;  // of the analysis
+  bool is_later;
+} origin;
+
+static pb_options *options_for(origin from) {
   char spec[64];
-  snprintf(spec, sizeof spec, "%s.json", analyses[index].name);
-  return OPTIONS("spec", spec, kinds[kind], kind == SHARD ? "1/1" : "saved");
+  snprintf(spec, sizeof spec, "%s.json", analyses[from.index].name);
+  const char *shard = from.is_later ? "2/2" : "1/1";
+  return OPTIONS("spec", spec, kinds[from.kind], from.kind == SHARD ? shard : "saved");
 }
 
 static bool has_paused(void *polls) {
@@ -30,11 +41,13 @@ static bool has_paused(void *polls) {
   return found && ++*(int *)polls > 1;
 }
 
-static pb_bytes run_for_file(int kind, int index) {
-  pb_options *options = options_for(kind, index);
+// Frees `options`.
+static pb_bytes run_for_file(origin from, pb_options *options) {
   int polls = 0;
   unlink("saved");
-  if (kind == CHECKPOINT) {
+  if (from.kind == CHECKPOINT && from.is_later) {
+    options->replicates -= 4;
+  } else if (from.kind == CHECKPOINT) {
     options->checkpoint_every = 0;
     pb_options_on_stop(options, has_paused, &polls);
   }
@@ -42,10 +55,18 @@ static pb_bytes run_for_file(int kind, int index) {
   pb_error error;
   const pb_status status = pb_estimate(NULL, options, &result, &error);
   if (status != PB_OK && status != PB_STOPPED) puts(error.message), abort();
-  const pb_bytes bytes = kind == SHARD ? pb_shard_pack(result) : load("saved");
+  const pb_bytes bytes = from.kind == SHARD ? pb_shard_pack(result) : load("saved");
   pb_result_free(result);
   pb_options_free(options);
   return bytes;
+}
+
+static pb_bytes first_shard(origin second) {
+  static pb_bytes made[ANALYSES];
+  if (made[second.index].data) return made[second.index];
+  pb_options *options = options_for(second);
+  options->shard = 1;
+  return made[second.index] = run_for_file(second, options);
 }
 
 static json_t *table_as_json(const pb_lines *table) {
@@ -59,15 +80,17 @@ static json_t *table_as_json(const pb_lines *table) {
   return lines;
 }
 
-static json_t *original(int kind, int index) {
-  static json_t *made[KINDS][ANALYSES];
-  if (made[kind][index]) return made[kind][index];
-  const pb_bytes bytes = run_for_file(kind, index);
+static json_t *original(origin from) {
+  static json_t *all[KINDS][ANALYSES][2];
+  json_t **made = &all[from.kind][from.index][from.is_later];
+  if (*made) return *made;
+  const pb_bytes bytes = run_for_file(from, options_for(from));
   pb_arena arena = {0};
   pb_parcel parcel = {0};
   pb_options *options = NULL;
   pb_error error;
-  REQUIRE(pb_parcel_unpack(kinds[kind], "", bytes, &arena, &parcel, &options, &error) == PB_OK);
+  REQUIRE(pb_parcel_unpack(kinds[from.kind], "", bytes, &arena, &parcel, &options, &error) ==
+          PB_OK);
   json_t *cells = json_array();
   for (int k = 0; k < PB_PARCEL_TABLES; k++)
     json_array_append_new(cells, table_as_json(&parcel.tables[k]));
@@ -75,15 +98,16 @@ static json_t *original(int kind, int index) {
   pb_options_free(options);
   pb_arena_free(&arena);
   free(bytes.data);
-  return made[kind][index] = parcel.header;
+  return *made = parcel.header;
 }
 
 // ---- Editing ----
 
-static int analysis_named(const char *name) {
+static origin origin_named(int kind, char *line) {
+  const char *name = strsep(&line, " ");
   int index = ANALYSES - 1;
   while (index > 0 && strcmp(name, analyses[index].name) != 0) index--;
-  return index;
+  return (origin){kind, index, line != NULL};
 }
 
 static void edit(json_t *at, char *line) {
@@ -108,11 +132,11 @@ static void write_cells(const json_t *cells, FILE *out) {
 }
 
 // The caller frees the file's bytes.
-static pb_bytes forge(int kind, pb_bytes input, int *index) {
+static pb_bytes forge(int kind, pb_bytes input, origin *from) {
   char *script = as_text(input);
   char *rest = script;
-  *index = analysis_named(strsep(&rest, "\n"));
-  json_t *header = json_deep_copy(original(kind, *index));
+  *from = origin_named(kind, strsep(&rest, "\n"));
+  json_t *header = json_deep_copy(original(*from));
   json_object_set_new(header, "bytes", json_object());
   while (rest) edit(header, strsep(&rest, "\n"));
   json_t *cells = json_incref(json_object_get(header, "cells"));
@@ -132,6 +156,8 @@ static pb_bytes forge(int kind, pb_bytes input, int *index) {
   XXH128_canonical_t seal;
   XXH128_canonicalFromHash(&seal, XXH3_128bits(bytes.data, bytes.size));
   REQUIRE(fwrite(&seal, sizeof seal, 1, out) == 1 && fclose(out) == 0);
+  const json_t *cut = json_object_get(header, "cut");
+  if (cut) bytes.size = (size_t)json_integer_value(cut) % bytes.size;
   json_decref(cells);
   json_decref(header);
   free(script);
@@ -139,8 +165,6 @@ static pb_bytes forge(int kind, pb_bytes input, int *index) {
 }
 
 // ---- Inventing edits ----
-
-#define PICK(array, seed) (array)[rand_r(seed) % COUNT(array)]
 
 static const char *odd_value(const json_t *old, unsigned *seed) {
   static const char *const wholes[] = {
@@ -194,22 +218,25 @@ static void invent_edit(json_t *at, unsigned *seed, FILE *out) {
 static size_t mutate(int kind, pb_bytes input, size_t room, unsigned seed) {
   char *script = as_text(input);
   char *rest = script;
-  int index = analysis_named(strsep(&rest, "\n"));
-  if (rand_r(&seed) % 8 == 0) index = rand_r(&seed) % ANALYSES;
+  origin from = origin_named(kind, strsep(&rest, "\n"));
+  if (rand_r(&seed) % 8 == 0)
+    from = (origin){kind, rand_r(&seed) % ANALYSES, rand_r(&seed) % 4 == 0};
   FILE *out = fmemopen(input.data, room, "w");
-  fputs(analyses[index].name, out);
+  fprintf(out, "%s%s", analyses[from.index].name, from.is_later ? " later" : "");
   while (rest) {
     const char *line = strsep(&rest, "\n");
     if (*line && rand_r(&seed) % 2) fprintf(out, "\n%s", line);
   }
-  const int way = rand_r(&seed) % 20;
+  const int way = rand_r(&seed) % 60;
   if (way == 0) {
+    fprintf(out, "\ncut %d", rand_r(&seed) % (1 << rand_r(&seed) % 16));
+  } else if (way < 3) {
     fprintf(out, "\nbytes/%d %d", rand_r(&seed) % 800, rand_r(&seed) % 128);
-  } else if (way == 1) {
+  } else if (way < 7) {
     const char *name = pb_catalogue[rand_r(&seed) % pb_catalogue_size].info.name;
     fprintf(out, "\nspec/%s %s", name, odd_value(NULL, &seed));
   } else {
-    invent_edit(original(kind, index), &seed, out);
+    invent_edit(original(from), &seed, out);
   }
   fclose(out);
   free(script);
@@ -226,25 +253,17 @@ static size_t mutate_checkpoint(pb_bytes input, size_t room, unsigned seed) {
 
 // ---- The targets ----
 
-static void render(const pb_result *result, pb_error *error) {
-  pb_status (*const renderers[])(const pb_result *, char **, pb_error *) = {
-      pb_result_text, pb_result_json, pb_result_html};
-  for (size_t k = 0; k < COUNT(renderers); k++) {
-    char *text = NULL;
-    REQUIRE(renderers[k](result, &text, error) == PB_OK);
-    pb_text_free(text);
-  }
-  pb_result_gate(result, error);
-}
-
 static pb_status run_shard(pb_bytes input, pb_error *error) {
-  int index = 0;
-  const pb_bytes bytes = forge(SHARD, input, &index);
+  origin from;
+  const pb_bytes bytes = forge(SHARD, input, &from);
   pb_gathering gathering = {.result = pb_result_new()};
+  if (from.is_later)
+    REQUIRE(pb_gather_shard(&gathering, "first", first_shard(from), error) == PB_OK);
   pb_status status = pb_gather_shard(&gathering, "input", bytes, error);
   if (status == PB_OK) status = pb_check_gathering(&gathering, error);
   if (status == PB_OK) status = pb_conclude(gathering.result, error);
   if (status == PB_OK) render(gathering.result, error);
+  if (status == PB_OK) REQUIRE(pb_result_write_hdf5(gathering.result, "output.h5", error) == PB_OK);
   pb_options_free(gathering.options);
   pb_result_free(gathering.result);
   free(bytes.data);
@@ -252,11 +271,11 @@ static pb_status run_shard(pb_bytes input, pb_error *error) {
 }
 
 static pb_status run_checkpoint(pb_bytes input, pb_error *error) {
-  int index = 0;
-  const pb_bytes bytes = forge(CHECKPOINT, input, &index);
+  origin from;
+  const pb_bytes bytes = forge(CHECKPOINT, input, &from);
   save("saved", bytes.data, bytes.size);
   free(bytes.data);
-  pb_options *options = options_for(CHECKPOINT, index);
+  pb_options *options = options_for(from);
   pb_result *result = NULL;
   const pb_status status = pb_estimate(NULL, options, &result, error);
   if (status == PB_OK) render(result, error);
