@@ -19,3 +19,5 @@ paribus_test(engine
   USES pb_effect pb_report emulated_backend test_reference HDF5::HDF5
   SHARDS 5)
 target_compile_options(test-engine PRIVATE -O1 -fopenmp)
+# clang-tidy finds its flags only if it is compiled by itself.
+set_source_files_properties(block_weights.c PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
