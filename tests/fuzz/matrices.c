@@ -21,6 +21,7 @@ enum {
   TRANSPOSED = 1 << 10,
   HAS_NAMES = 1 << 11,
   FILTER = 1 << 12,
+  HAS_NO_MODEL = 1 << 14,  // which is far quicker
 };
 
 enum { INDPTR, INDICES, DATA, SHAPE, ARRAYS };
@@ -318,7 +319,7 @@ static pb_status run_sparse(pb_bytes input, pb_error *error) {
   store_arrays(&self);
   if (!(choice & IN_MEMORY)) save_matrix(&self);
   pb_options *options =
-      OPTIONS(ROLES, "covariates", choice & NAMES_A_COLUMN ? ". - X1 + I(X1 > 1)" : "X", "missing",
+      OPTIONS(ROLES, "covariates", choice & NAMES_A_COLUMN ? "I(X1 > 1) + . - X1" : "X", "missing",
               choice & INDICATES_GAPS ? "indicator" : "drop", "penalty",
               choice & IS_PENALISED ? "cv" : "0");
   check_cells(&self, input_of(&self), options, error);
@@ -328,7 +329,7 @@ static pb_status run_sparse(pb_bytes input, pb_error *error) {
     if (pb_convert_arrow(again.stream, again.name, "output.h5", options, error) == PB_OK)
       check_cells(&self, (pb_input){"output.h5", NULL}, options, error);
   }
-  const pb_status status = sweep(input_of(&self), options, error);
+  const pb_status status = choice & HAS_NO_MODEL ? PB_OK : sweep(input_of(&self), options, error);
   pb_options_free(options);
   return status;
 }

@@ -203,7 +203,7 @@ static void invent_edit(json_t *at, unsigned *seed, FILE *out) {
       json_t *child = NULL;
       double total = 0;
       json_object_foreach(at, key, child) {
-        const double own = strcmp(key, "cells") ? appeal(child) : 200;
+        const double own = strcmp(key, "cells") ? appeal(child) : 400;
         total += own;
         if (rand_r(seed) * total <= own * RAND_MAX) chosen = key;
       }
@@ -236,7 +236,9 @@ static size_t mutate(int kind, pb_bytes input, size_t room, unsigned seed) {
     const char *name = pb_catalogue[rand_r(&seed) % pb_catalogue_size].info.name;
     fprintf(out, "\nspec/%s %s", name, odd_value(NULL, &seed));
   } else {
-    invent_edit(original(from), &seed, out);
+    // A run costs the same with several.
+    for (int left = 1 << rand_r(&seed) % 4; left > 0; left--)
+      invent_edit(original(from), &seed, out);
   }
   fclose(out);
   free(script);

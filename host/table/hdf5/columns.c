@@ -78,7 +78,7 @@ static pb_status give_levels(pb_table *table, pb_entry *entry, pb_meaning *meani
   }
   entry->column.type = PB_TEXT;
   if (status == PB_OK) {
-    status = pb_levels_publish(&levels, table->options->encoding, table, entry, error);
+    status = pb_levels_publish(&levels, table->encoding, table, entry, error);
   }
   for (int64_t i = 0; i < count && status == PB_OK && levels.count > 0; i++) {
     if (!isnan(meanings[i].value)) meanings[i].value = levels.values[(int)meanings[i].value].code;

@@ -328,6 +328,8 @@ static pb_status open_table(pb_table *table, pb_hdf5_table *state, const char *n
   }
   const double version = pb_hdf5_number(state->file, PB_FORMAT_ATTRIBUTE);
   state->converted = !isnan(version);
+  // A converted file is UTF-8, whatever its original was.
+  table->encoding = state->converted ? NULL : table->options->encoding;
   if (version > PB_FORMAT_VERSION) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "%s has format %g, from a newer Paribus; upgrade, or convert the original again",
@@ -350,7 +352,6 @@ pb_status pb_hdf5_open(pb_table *table, const char *group, pb_error *error) {
                    "several GPUs in one process need a thread-safe HDF5, which this one is not; "
                    "run paribus-mpi with a rank for each GPU");
   }
-  table->encoding = table->options->encoding;
   table->state = PB_NEW(&table->arena, pb_hdf5_table, 1);
   if (!table->state) return PB_OUT_OF_MEMORY(error);
   table->format = &format;
