@@ -229,7 +229,8 @@ static void measure_arm(const hunt *self, const pb_pass *pass, const pb_block *b
 }
 
 // A row counts by its weight in the fit, without its person-time. One that is trimmed counts too,
-// since a replicate may keep it.
+// since a replicate may keep it. A light row counts as an average one: it moves as far as the
+// others with its flag, and left among the rest it would hold them back from separating.
 static double importance(const hunt *self, const pb_row_batch *batch, int64_t block, int64_t job,
                          int64_t place, const double *facts) {
   const int stage = self->search->rare->stage;
@@ -239,7 +240,7 @@ static double importance(const hunt *self, const pb_row_batch *batch, int64_t bl
     weight *= pb_job_values(batch, block, job, PB_ROW_INVERSE)[place] *
               pb_job_values(batch, block, job, PB_ROW_SEEN)[place];
   }
-  return weight;
+  return weight > 0 ? fmax(1, weight) : 0;
 }
 
 static void collect_arm(hunt *self, const pb_row_batch *batch, int64_t block, int64_t index,

@@ -148,6 +148,16 @@ TEST(Convergence, FlagsThatSeparateInReplicatesNeedNoExactRefits) {
   EXPECT_LT(run.result->bootstrap.mean_passes, 9);
 }
 
+TEST(Convergence, NorDoTheyWhenSomeOfTheirRowsAreLight) {
+  Shape shape = {12000, 2, Prevalences(0.002, 0.02, 20)};
+  shape.event_log_odds = -3;
+  Cohort cohort = MakeCohort(shape);
+  Generator draw(shape.rows, 5);
+  cohort.extra["weight"] = draw.Make([&](size_t) { return std::exp(0.5 * draw.Normal()); });
+  const Outcome run = Estimate(cohort, {{"weights", "weight"}});
+  EXPECT_EQ(run.result->bootstrap.refitted_exactly, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Backends, Accuracy,
                          testing::Values(Target{"Cpu", Target::CPU},
                                          Target{"Emulator", Target::EMULATOR},

@@ -91,6 +91,7 @@ const Case kCases[] = {
     {"treatment=dose estimator=2sls" + kOffer},
     {"treatment=dose estimator=2sls instrument=distance outcome=response weights=weight"},
     {"outcome=cost estimator=ipw,aipw" + kSites},
+    {"weights=weight", 2, Study::RARE_FLAGS},
 };
 
 std::string Describe(const pb_effect &effect) {
