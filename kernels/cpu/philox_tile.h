@@ -18,7 +18,7 @@ typedef __m256i native;
 #endif
 typedef uint64_t wide __attribute__((vector_size(sizeof(native))));
 typedef uint32_t narrow __attribute__((vector_size(sizeof(native) / 2), aligned(4), may_alias));
-enum { WIDE = sizeof(wide) / sizeof(uint64_t) };
+enum { WIDE = sizeof(wide) / sizeof(uint64_t), VECTORS = PB_TILE_QUADS / WIDE };
 
 PB_INLINE wide multiply_low_halves(wide words, uint64_t factor) {
   return (wide)MULTIPLY_LOW_HALVES((native)words, (native)((wide){0} + factor));
@@ -26,13 +26,20 @@ PB_INLINE wide multiply_low_halves(wide words, uint64_t factor) {
 
 PB_INLINE void philox_tile(uint64_t seed, uint64_t unit, const uint32_t *quads, uint32_t purpose,
                            uint32_t *words) {
-  uint64_t pairs[PB_TILE_QUADS][2];
+  wide state[VECTORS][4];
 #pragma GCC unroll 4
-  for (int first = 0; first < PB_TILE_QUADS; first += WIDE) {
-    const wide numbers = __builtin_convertvector(*(const narrow *)(quads + first), wide);
-    wide x[4] = {(wide){0} + unit, (wide){0} + (unit >> 32), numbers, (wide){0} + purpose};
+  for (int64_t v = 0; v < VECTORS; v++) {
+    state[v][0] = (wide){0} + unit;
+    state[v][1] = (wide){0} + (unit >> 32);
+    state[v][2] = __builtin_convertvector(*(const narrow *)(quads + v * WIDE), wide);
+    state[v][3] = (wide){0} + purpose;
+  }
+  // A round at a time for all the vectors, whose chains then overlap.
 #pragma GCC unroll 10
-    for (uint64_t round = 0; round < 10; round++) {
+  for (uint64_t round = 0; round < 10; round++) {
+#pragma GCC unroll 4
+    for (int v = 0; v < VECTORS; v++) {
+      wide *x = state[v];
       const wide low = multiply_low_halves(x[0], PHILOX_M4x32_0);
       const wide high = multiply_low_halves(x[2], PHILOX_M4x32_1);
       x[0] = (high >> 32) ^ x[1] ^ (seed + round * PHILOX_W32_0);
@@ -40,11 +47,15 @@ PB_INLINE void philox_tile(uint64_t seed, uint64_t unit, const uint32_t *quads, 
       x[2] = (low >> 32) ^ x[3] ^ ((seed >> 32) + round * PHILOX_W32_1);
       x[3] = low;
     }
-    const wide front = (x[0] & UINT32_MAX) | x[1] << 32;
-    const wide back = (x[2] & UINT32_MAX) | x[3] << 32;
+  }
+  uint64_t pairs[VECTORS][WIDE][2];
+#pragma GCC unroll 4
+  for (int v = 0; v < VECTORS; v++) {
+    const wide front = (state[v][0] & UINT32_MAX) | state[v][1] << 32;
+    const wide back = (state[v][2] & UINT32_MAX) | state[v][3] << 32;
     for (int i = 0; i < WIDE; i++) {
-      pairs[first + i][0] = front[i];
-      pairs[first + i][1] = back[i];
+      pairs[v][i][0] = front[i];
+      pairs[v][i][1] = back[i];
     }
   }
   memcpy(words, pairs, sizeof pairs);

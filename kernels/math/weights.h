@@ -59,12 +59,23 @@ PB_INLINE float pb_exponential_weight(uint32_t word) {
   return fmaf(halvings, 0.693147181F, series * f);
 }
 
-// Poisson(1) by inversion: the thresholds are 2^32 times its distribution function.
-PB_INLINE float pb_poisson_weight(uint32_t word) {
-  return (float)((word >= 1580030169U) + (word >= 3160060337U) + (word >= 3950075422U) +
-                 (word >= 4213413783U) + (word >= 4279248374U) + (word >= 4292415292U) +
-                 (word >= 4294609778U) + (word >= 4294923276U) + (word >= 4294962463U) +
-                 (word >= 4294966817U) + (word >= 4294967253U) + (word >= 4294967292U));
+// Poisson(1) by inversion: the thresholds are 2^32 times its distribution function. One word in
+// 1,700 gives more than 5, so the upper ones are seldom looked at.
+PB_INLINE void pb_poisson_weights(const uint32_t *words, int64_t count, float *weights) {
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < count; i++) {
+    const uint32_t word = words[i];
+    largest = word > largest ? word : largest;
+    weights[i] = (float)((word >= 1580030169U) + (word >= 3160060337U) + (word >= 3950075422U) +
+                         (word >= 4213413783U) + (word >= 4279248374U));
+  }
+  if (largest < 4292415292U) return;
+  for (int64_t i = 0; i < count; i++) {
+    const uint32_t word = words[i];
+    weights[i] += (float)((word >= 4292415292U) + (word >= 4294609778U) + (word >= 4294923276U) +
+                          (word >= 4294962463U) + (word >= 4294966817U) + (word >= 4294967253U) +
+                          (word >= 4294967292U));
+  }
 }
 
 // The standard normal quantile of the same u: (2u - 1) times a minimax fit in the root of
@@ -188,7 +199,7 @@ PB_INLINE const float *pb_drawn_quad(const pb_resampling *resampling, int64_t un
 PB_INLINE void pb_word_weights(const pb_resampling *resampling, float copies, const uint32_t *words,
                                int64_t count, float *weights) {
   if (copies == 1 && resampling->scheme == PB_POISSON) {
-    for (int64_t i = 0; i < count; i++) weights[i] = pb_poisson_weight(words[i]);
+    pb_poisson_weights(words, count, weights);
   } else if (copies == 1) {
     for (int64_t i = 0; i < count; i++) weights[i] = pb_exponential_weight(words[i]);
   } else if (resampling->scheme != PB_POISSON) {

@@ -7,6 +7,12 @@
 
 namespace {
 
+float PoissonWeight(uint32_t word) {
+  float weight = 0;
+  pb_poisson_weights(&word, 1, &weight);
+  return weight;
+}
+
 TEST(Weights, PhiloxGivesItsPublishedTestVectors) {
   const pb_words zero = pb_philox(0, 0, 0, 0);
   EXPECT_EQ(std::vector<uint32_t>(zero.word, zero.word + 4),
@@ -27,8 +33,8 @@ TEST(Weights, WordsBecomeWeightsByInversion) {
   for (int k = 0; k < 12; k++) {
     mass /= std::max(k, 1);
     below += mass;
-    EXPECT_EQ(pb_poisson_weight(static_cast<uint32_t>(below * 0x1p32 - 1)), k);
-    EXPECT_EQ(pb_poisson_weight(static_cast<uint32_t>(below * 0x1p32 + 1)), k + 1);
+    EXPECT_EQ(PoissonWeight(static_cast<uint32_t>(below * 0x1p32 - 1)), k);
+    EXPECT_EQ(PoissonWeight(static_cast<uint32_t>(below * 0x1p32 + 1)), k + 1);
   }
 }
 
@@ -38,7 +44,7 @@ TEST(Weights, ARowsWeightComesFromItsOwnCounter) {
   for (size_t row = 0; row < 5000; row++) {
     const uint32_t word = pb_philox(9, row, 17500, 0).word[2];
     ASSERT_EQ(exponential[row], pb_exponential_weight(word));
-    ASSERT_EQ(poisson[row], pb_poisson_weight(word));
+    ASSERT_EQ(poisson[row], PoissonWeight(word));
   }
 }
 
