@@ -69,7 +69,7 @@ static void add_tick(const pb_page *page, const pb_axis *axis, double value, dou
 static ticks find_ticks(const pb_page *page, const pb_axis *axis) {
   static const double factors[] = {1, 2, 5};
   ticks list = {0};
-  if (axis->has_no_ticks) return list;
+  if (axis->has_no_ticks || !(axis->high > axis->low)) return list;
   const double decades = axis->is_log ? log10(axis->high / axis->low) : 0;
   if (decades < 0.8) {
     const double step = round_step(axis);
