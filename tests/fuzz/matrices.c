@@ -49,11 +49,17 @@ static void spoil(matrix *self, const unsigned char *triple) {
   self->is_spoilt = true;
 }
 
+// Few are large, as those take ten times as long.
+static int64_t take_size(pb_bytes *input) {
+  const int choice = take_choice(input);
+  return choice < 240 ? choice % 8 : choice;
+}
+
 // Triples of bytes are entries: lines to skip, an index and a value. Those that start with 252 or
 // more then spoil an array's element, or with a value of 240 or more shorten it.
 static void build_matrix(pb_bytes input, matrix *self) {
-  self->rows = 4 + 20 * take_choice(&input);
-  self->width = 1 + 2 * take_choice(&input);
+  self->rows = 4 + 20 * take_size(&input);
+  self->width = 1 + 2 * take_size(&input);
   const int64_t lines = self->choice & BY_COLUMNS ? self->width : self->rows;
   const int64_t places = self->choice & BY_COLUMNS ? self->rows : self->width;
   const unsigned char *first = (const unsigned char *)input.data;
@@ -334,4 +340,12 @@ static pb_status run_sparse(pb_bytes input, pb_error *error) {
   return status;
 }
 
-const target sparse_target = {"sparse", run_sparse, NULL};
+// The corpus fills with large matrices, whose loops count as new paths. Most are tried small.
+static size_t shrink(pb_bytes input, size_t room, unsigned seed) {
+  (void)room;
+  if (input.size < 4 || rand_r(&seed) % 32 == 0) return 0;
+  for (int k = 2; k < 4; k++) input.data[k] &= 127;
+  return 0;
+}
+
+const target sparse_target = {"sparse", run_sparse, shrink};

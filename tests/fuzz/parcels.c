@@ -272,12 +272,20 @@ static pb_status run_shard(pb_bytes input, pb_error *error) {
   return status;
 }
 
+// From absurd coefficients every replicate takes all the passes that it may, which is slow and
+// shows nothing new.
+static bool has_run_long(void *polls) {
+  return ++*(int *)polls > 1000;
+}
+
 static pb_status run_checkpoint(pb_bytes input, pb_error *error) {
   origin from;
   const pb_bytes bytes = forge(CHECKPOINT, input, &from);
   save("saved", bytes.data, bytes.size);
   free(bytes.data);
   pb_options *options = options_for(from);
+  int polls = 0;
+  pb_options_on_stop(options, has_run_long, &polls);
   pb_result *result = NULL;
   const pb_status status = pb_estimate(NULL, options, &result, error);
   if (status == PB_OK) render(result, error);
