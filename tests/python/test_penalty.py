@@ -1,5 +1,8 @@
 """Penalised fits against a plain solver in NumPy."""
 
+import ctypes
+import json
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -8,6 +11,8 @@ from pytest import approx
 from scipy import sparse
 
 import paribus
+from paribus import _job
+from paribus._library import PollFunction, library
 from plain_lasso import lasso
 
 ROWS, FLAGS = 700, 60
@@ -132,6 +137,53 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(people, tmp_path):
         each["penalty"] for each in models(plain)
     ]
     assert resumed.replicates[:, ::3] == approx(plain.replicates[:, ::3], abs=1e-3)
+
+
+def stop_among_the_replicates(settings):
+    def has_paused(_):
+        path = settings["checkpoint"]
+        return path.exists() and b'"paused":[0,' not in path.read_bytes()
+
+    def estimate(options):
+        poll = PollFunction(has_paused)
+        library.pb_options_on_stop(options, poll, None)
+        result, message = ctypes.c_void_p(), ctypes.create_string_buffer(2048)
+        library.pb_estimate(None, options, ctypes.byref(result), message)
+
+    words = {name: str(value) for name, value in settings.items()}
+    _job.run(estimate, words | {"checkpoint-every": "0"}, progress=False)
+
+
+def derail_replicates(checkpoint):
+    """Makes every fraction in their states NaN, and seals the file again."""
+
+    class Hash(ctypes.Structure):
+        _fields_ = [("low", ctypes.c_uint64), ("high", ctypes.c_uint64)]
+
+    whole = bytearray(checkpoint.read_bytes()[:-16])
+    count = np.prod(json.loads(whole.split(b"\n")[1])["paused"])
+    states = np.frombuffer(whole, offset=len(whole) - 8 * count)
+    states[states % 1 != 0] = np.nan
+    seal = ctypes.CFUNCTYPE(Hash, ctypes.c_char_p, ctypes.c_size_t)(
+        ("XXH3_128bits", ctypes.CDLL("libxxhash.so.0"))
+    )(bytes(whole), len(whole))
+    checkpoint.write_bytes(whole + (seal.high << 64 | seal.low).to_bytes(16, "big"))
+
+
+def test_a_replicate_that_goes_astray_is_refitted_exactly(people, tmp_path):
+    """Left to themselves, only lassos too ill-conditioned for the plain solver do."""
+    data, output = tmp_path / "people.h5", tmp_path / "result.h5"
+    paribus.convert(people, data)
+    options = ROLES | {"outcome": "died", "penalty": LAMBDA, "estimator": "ipw,gformula,aipw"}
+    options |= {"replicates": 4, "checkpoint": tmp_path / "saved"}
+    stop_among_the_replicates(options | {"data": data})
+    derail_replicates(tmp_path / "saved")
+    with pytest.warns(paribus.Notice, match="resuming"):
+        result = paribus.estimate(data, **options, save_weights=4, output=output)
+    assert result.to_dict()["bootstrap"]["refitted_exactly"] == 4
+    with h5py.File(output) as file:
+        for replicate, weights in zip(file["replicates"], file["weights"][:].T, strict=True):
+            assert replicate[::3] == approx(effects(people, weights), abs=2e-4)
 
 
 def models(result):
