@@ -8,7 +8,7 @@
 #include "kernels/base/clones.h"
 #include "kernels/math/portable.h"
 
-enum { MOST_STEPS = 50 };
+enum { MOST_STEPS = 50, SMALL_TRIANGLE = 16 };
 
 // In log odds. The error left after the last step is of the order of its square.
 static const double longest_step = 2, last_step = 0.05;
@@ -78,6 +78,24 @@ static bool find_mode(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_
   return false;
 }
 
+// By halves, since OpenBLAS takes up to 256 columns one at a time. The inverse of [A 0; C D] has
+// -D^-1 C A^-1 in its corner.
+void pb_gp_invert_triangle(double *lower, int size, int stride) {
+  if (size <= SMALL_TRIANGLE) {
+    blasint count = size, step = stride, failure = 0;
+    dtrtri_("L", "N", &count, lower, &step, &failure);
+    return;
+  }
+  const int half = (int)pb_round_up(size / 2, SMALL_TRIANGLE / 2), rest = size - half;
+  double *corner = lower + half, *last = corner + (int64_t)half * stride;
+  pb_gp_invert_triangle(lower, half, stride);
+  pb_gp_invert_triangle(last, rest, stride);
+  cblas_dtrmm(CblasColMajor, CblasRight, CblasLower, CblasNoTrans, CblasNonUnit, rest, half, 1,
+              lower, stride, corner, stride);
+  cblas_dtrmm(CblasColMajor, CblasLeft, CblasLower, CblasNoTrans, CblasNonUnit, rest, half, -1,
+              last, stride, corner, stride);
+}
+
 // The settings move the mode, and that moves W. With s the derivatives of -log|B| / 2 by the mode,
 // the echoes are s - W^1/2 B^-1 W^1/2 K s. Returns what the last step did to that term.
 static double find_echoes(const pb_gp_rows *rows, pb_gp_desk *desk, const double *mode) {
@@ -116,7 +134,6 @@ PB_CLONED static void find_slopes(pb_gp_desk *desk, int64_t count) {
   const double *a = desk->coefficients, *echoes = desk->echoes, *roots = desk->roots;
   for (int64_t j = 0; j < count; j++) {
     double *restrict column = desk->factor + j * count;
-    for (int64_t i = 0; i < j; i++) column[i] = desk->factor[i * count + j];
     for (int64_t i = j; i < count; i++)
       column[i] =
           (a[i] * (a[j] + echoes[j]) + echoes[i] * a[j] - roots[i] * roots[j] * column[i]) / 2;
@@ -136,7 +153,8 @@ double pb_gp_evidence(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_
   for (int64_t i = 0; i < count; i++)
     evidence += likelihood_at(kernel, rows, mode, i).value - log(desk->factor[i * count + i]);
 
-  dpotri_("L", &count, desk->factor, &count, &failure);
+  pb_gp_invert_triangle(desk->factor, count, count);
+  dlauum_("L", &count, desk->factor, &count, &failure);
   if (kernel->is_binary) {
     evidence += find_echoes(rows, desk, mode);
   } else {

@@ -22,4 +22,7 @@ pb_gp_desk pb_gp_desk_make(const pb_gp_kernel *kernel, int64_t rows, pb_arena *a
 double pb_gp_evidence(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_desk *desk,
                       double *mode, double *gradient);
 
+// Inverts a lower triangle that is stored by columns, in place.
+void pb_gp_invert_triangle(double *lower, int size, int stride);
+
 #endif

@@ -203,31 +203,35 @@ PB_CLONED static void add_part(const pb_gp_points *left, const pb_gp_points *rig
   const int64_t count = right->count;
   for (int64_t i = 0; i < left->count; i++, nearness += count, out += stride) {
     const double start = 4 + left->norms[part][i], loading = left->loadings[part][i];
-    for (int64_t j = 0; j < count; j++) {
+    for (int64_t j = left == right ? i : 0; j < count; j++) {
       nearness[j] = 4 / (start + norms[j] - 2 * nearness[j]);
       out[j] += loading * loadings[j] * nearness[j] * nearness[j];
     }
   }
 }
 
+// The products of the rows of two matrices: only the upper triangle if they are the same points'.
+static void cross(const pb_gp_points *left, const pb_gp_points *right, const double *of_left,
+                  const double *of_right, int depth, int width, double *out, int stride) {
+  const int rows = (int)left->count;
+  if (left == right) {
+    cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, rows, depth, 1, of_left, width, 0, out,
+                stride);
+  } else {
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, (int)right->count, depth, 1, of_left,
+                width, of_right, width, 0, out, stride);
+  }
+}
+
 void pb_gp_covariances(const pb_gp_kernel *kernel, const pb_gp_points *left,
                        const pb_gp_points *right, int64_t first_feature, double *out,
                        int64_t stride, double *const *nearness) {
-  const int rows = (int)left->count, count = (int)right->count;
   const int features = (int)kernel->features, width = (int)kernel->columns + 2;
-  const int depth = features - (int)first_feature;
-  if (left == right) {
-    cblas_dsyrk(CblasRowMajor, CblasUpper, CblasNoTrans, rows, depth, 1,
-                left->features + first_feature, features, 0, out, (int)stride);
-  } else {
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, count, depth, 1,
-                left->features + first_feature, features, right->features + first_feature, features,
-                0, out, (int)stride);
-  }
+  cross(left, right, left->features + first_feature, right->features + first_feature,
+        features - (int)first_feature, features, out, (int)stride);
   for (int part = 0; part < kernel->parts; part++) {
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, count, width, 1,
-                left->coordinates[part], width, right->coordinates[part], width, 0, nearness[part],
-                count);
+    cross(left, right, left->coordinates[part], right->coordinates[part], width, width,
+          nearness[part], (int)right->count);
     add_part(left, right, part, nearness[part], out, stride);
   }
 }
@@ -264,34 +268,39 @@ static void chain_features(const pb_gp_kernel *kernel, const pb_gp_points *point
   }
 }
 
-// Returns the derivative by point i's loading. Its row of `nearness` becomes the pulls: the
-// derivative by its coordinates c is the sum of pull[j] c[j].
-PB_CLONED static double find_pulls(const pb_gp_points *points, int part, int64_t i,
-                                   const double *slopes, double *restrict nearness) {
-  const double *loadings = points->loadings[part], loading = loadings[i];
-  double by_loading = 0, total = 0;
-#pragma omp simd reduction(+ : by_loading, total)
-  for (int64_t j = 0; j < points->count; j++) {
-    const double term = 2 * slopes[j] * loadings[j] * nearness[j] * nearness[j];
-    by_loading += term;
-    nearness[j] *= loading * term;
-    total += nearness[j];
+// Returns the derivative by the part's log height. `nearness` becomes the symmetric pulls: the
+// derivative by point i's coordinates c is the sum of pull[i][j] c[j], and each row adds up to 0.
+PB_CLONED static double find_pulls(const pb_gp_points *points, int part, const double *slopes,
+                                   double *restrict nearness, double *restrict totals) {
+  const double *loadings = points->loadings[part];
+  const int64_t count = points->count;
+  double by_height = 0;
+  memset(totals, 0, count * sizeof *totals);
+  for (int64_t i = 0; i < count; i++, slopes += count, nearness += count) {
+    const double twice = 2 * loadings[i];
+    double terms = 0, total = 0;
+#pragma omp simd reduction(+ : terms, total)
+    for (int64_t j = i + 1; j < count; j++) {
+      const double term = twice * slopes[j] * loadings[j] * nearness[j] * nearness[j];
+      terms += term;
+      nearness[j] *= term;
+      total += nearness[j];
+      totals[j] += nearness[j];
+    }
+    by_height += 2 * terms + twice * slopes[i] * loadings[i];
+    nearness[i] = -totals[i] - total;
   }
-  nearness[i] -= total;
-  return by_loading;
+  return by_height;
 }
 
 static void chain_part(const pb_gp_kernel *kernel, const pb_gp_points *points, int part,
                        const float *x, const double *slopes, double *nearness, double *room,
                        double *gradient) {
   const int count = (int)points->count, columns = (int)kernel->columns, width = columns + 2;
-  for (int64_t i = 0; i < count; i++) {
-    const double slope = find_pulls(points, part, i, slopes + i * count, nearness + i * count);
-    gradient[kernel->height_at + part] += slope * points->loadings[part][i];
-  }
+  gradient[kernel->height_at + part] += find_pulls(points, part, slopes, nearness, room);
   const double *coordinates = points->coordinates[part];
-  cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, count, width, count, 1, nearness, count,
-              coordinates, width, 0, room, width);
+  cblas_dsymm(CblasRowMajor, CblasLeft, CblasUpper, count, width, 1, nearness, count, coordinates,
+              width, 0, room, width);
   for (int64_t j = 0; j < columns; j++) {
     add_to_group(gradient + kernel->scale_at[part], j,
                  cblas_ddot(count, room + j, width, coordinates + j, width));

@@ -78,8 +78,8 @@ void pb_gp_place(const pb_gp_kernel *kernel, const float *x, int arm, pb_gp_poin
                  int64_t i);
 
 // Covariances from the features from `first_feature` on, and the parts, into
-// out[left.count][stride]: only its upper triangle if `left` is `right`. Each of `nearness` is
-// [left.count][right.count], and is left holding that part's 1 / (1 + distance^2 / 4).
+// out[left.count][stride]. Each of `nearness` is [left.count][right.count], and is left holding
+// that part's 1 / (1 + distance^2 / 4). If `left` is `right`, only upper triangles are written.
 void pb_gp_covariances(const pb_gp_kernel *kernel, const pb_gp_points *left,
                        const pb_gp_points *right, int64_t first_feature, double *out,
                        int64_t stride, double *const *nearness);
@@ -88,9 +88,9 @@ void pb_gp_covariances(const pb_gp_kernel *kernel, const pb_gp_points *left,
 double pb_gp_own_covariance(const pb_gp_kernel *kernel, const pb_gp_points *points, int64_t i,
                             int arm, int other_arm);
 
-// Given a function's derivatives by the covariances of `points`, slopes[count][count], adds those
-// by the settings to `gradient`. It spoils `slopes` and `nearness`. `room` is [count][features +
-// 1].
+// Given a function's derivatives by the covariances of `points`, in the upper triangle of
+// slopes[count][count], adds those by the settings to `gradient`. It spoils `slopes` and
+// `nearness`. `room` is [count][features + 1].
 void pb_gp_chain(const pb_gp_kernel *kernel, const pb_gp_points *points, const float *x,
                  double *slopes, double *const *nearness, double *room, double *gradient);
 

@@ -1,9 +1,9 @@
 // With v the basis's functions at a row, or their difference between its arms, the posterior
 // variance is v' precision^-1 v plus what the basis misses: the prior's less the squares of v past
 // its lines.
-#include <f77blas.h>
 #include <omp.h>
 
+#include "host/learn/gp/evidence.h"
 #include "host/learn/gp/posterior.h"
 #include "kernels/base/status.h"
 #include "kernels/math/portable.h"
@@ -24,10 +24,10 @@ typedef struct forecast {
 enum { OF_EFFECT, OF_CONTROL, OF_BOTH, MOMENTS };
 
 static void invert_factor(const pb_factor *factor, double *out) {
-  blasint size = (blasint)factor->size, failure = 0;
+  const int size = (int)factor->size;
   for (int64_t j = 0; j < size; j++)
     memcpy(out + j * size + j, factor->lower + j * size + j, (size - j) * sizeof *out);
-  dtrtri_("L", "N", &size, out, &size, &failure);
+  pb_gp_invert_triangle(out, size, size);
 }
 
 static void expand_strip(forecast *self, const float *x, int64_t at, int64_t count) {
