@@ -8,10 +8,13 @@
 #include "kernels/base/clones.h"
 #include "kernels/math/portable.h"
 
-enum { MOST_STEPS = 50, SMALL_TRIANGLE = 16 };
+enum { MOST_STEPS = 50, MOST_PRODUCTS = 24, SMALL_TRIANGLE = 16 };
 
 // In log odds. The error left after the last step is of the order of its square.
 static const double longest_step = 2, last_step = 0.05;
+
+// In log odds too: the residual that a step by conjugate gradients may leave in any row.
+static const double most_residual = 0.01;
 
 pb_gp_desk pb_gp_desk_make(const pb_gp_kernel *kernel, int64_t rows, pb_arena *arena) {
   const int64_t cells = rows * rows;
@@ -42,6 +45,10 @@ PB_CLONED static void fill_b(pb_gp_desk *desk, int64_t count) {
   }
 }
 
+static double largest_of(int count, const double *values) {
+  return fabs(values[cblas_idamax(count, values, 1)]);
+}
+
 // Newton's step goes to K W^1/2 B^-1 W^-1/2 (W mode + slopes). Returns its largest part, or NaN.
 static double find_step(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_desk *desk,
                         const double *mode) {
@@ -62,15 +69,54 @@ static double find_step(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_g
   for (int64_t i = 0; i < count; i++) desk->coefficients[i] *= desk->roots[i];
   cblas_dsymv(CblasColMajor, CblasLower, count, 1, desk->covariances, count, desk->coefficients, 1,
               -1, desk->steps, 1);
-  return fabs(desk->steps[cblas_idamax(count, desk->steps, 1)]);
+  return largest_of(count, desk->steps);
 }
 
+// The same step solves (I + K W) step = K slopes - mode. Conjugate gradients, in the inner product
+// that W weights, need few products for it, as B has few large eigenvalues. Returns its largest
+// part.
+static double guess_step(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_desk *desk,
+                         const double *mode) {
+  const int count = (int)rows->count;
+  // These are all rewritten before their own use.
+  double *curvatures = desk->factor, *residual = desk->roots, *direction = desk->coefficients;
+  double *weighted = desk->skews, *image = desk->room;
+  for (int i = 0; i < count; i++) {
+    const pb_gp_likelihood row = likelihood_at(kernel, rows, mode, i);
+    curvatures[i] = row.curvature;
+    weighted[i] = row.slope;
+    residual[i] = mode[i];
+    direction[i] = desk->steps[i] = 0;
+  }
+  cblas_dsymv(CblasColMajor, CblasLower, count, 1, desk->covariances, count, weighted, 1, -1,
+              residual, 1);
+  double before = INFINITY;
+  for (int k = 0; k < MOST_PRODUCTS && largest_of(count, residual) > most_residual; k++) {
+    double squares = 0;
+    for (int i = 0; i < count; i++) squares += curvatures[i] * residual[i] * residual[i];
+    const double kept = squares / before;
+    before = squares;
+    for (int i = 0; i < count; i++) {
+      image[i] = direction[i] = residual[i] + kept * direction[i];
+      weighted[i] = curvatures[i] * direction[i];
+    }
+    cblas_dsymv(CblasColMajor, CblasLower, count, 1, desk->covariances, count, weighted, 1, 1,
+                image, 1);
+    const double length = squares / pb_dot(count, weighted, image);
+    pb_add_scaled(count, length, direction, desk->steps);
+    pb_add_scaled(count, -length, image, residual);
+  }
+  return largest_of(count, desk->steps);
+}
+
+// The first step is only guessed, so a mode that has moved little costs one factor.
 static bool find_mode(const pb_gp_kernel *kernel, const pb_gp_rows *rows, pb_gp_desk *desk,
                       double *mode) {
   for (int step = 0; step < MOST_STEPS; step++) {
-    const double length = find_step(kernel, rows, desk, mode);
+    const bool is_guess = kernel->is_binary && step == 0;
+    const double length = (is_guess ? guess_step : find_step)(kernel, rows, desk, mode);
     if (!isfinite(length)) break;
-    const bool is_last = !kernel->is_binary || length < last_step;
+    const bool is_last = !kernel->is_binary || (!is_guess && length < last_step);
     pb_add_scaled(rows->count, is_last ? 1 : fmin(1, longest_step / length), desk->steps, mode);
     if (is_last) return true;
   }
