@@ -4,6 +4,7 @@
 
 #include "host/inference/normal.h"
 #include "host/inference/working_scale.h"
+#include "kernels/base/order.h"
 
 double pb_working_replicate(const pb_evidence *evidence, int64_t replicate) {
   const double value = evidence->replicates[replicate * evidence->stride];
@@ -11,18 +12,12 @@ double pb_working_replicate(const pb_evidence *evidence, int64_t replicate) {
   return pb_to_working_scale(evidence->scale, value);
 }
 
-static int ascending(const void *left, const void *right) {
-  const double a = *(const double *)left;
-  const double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 pb_sample pb_sample_sort(double *values, int64_t count) {
   int64_t kept = 0;
   for (int64_t b = 0; b < count; b++) {
     if (!isnan(values[b])) values[kept++] = values[b];
   }
-  qsort(values, (size_t)kept, sizeof *values, ascending);
+  qsort(values, (size_t)kept, sizeof *values, pb_compare_doubles);
   return (pb_sample){values, kept};
 }
 

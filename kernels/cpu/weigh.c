@@ -36,11 +36,16 @@ static void weigh_by_counts(pb_weigher *weigher, int64_t row, float *restrict we
   for (int lane = 0; lane < PB_LANES; lane++) weights[lane] = counts[lane];
 }
 
-static void weigh_by_table(const pb_weigher *weigher, int64_t unit, float *weights) {
+// A quad at a time for all the units, so that their lines are fetched from memory together.
+static void weigh_by_table(const pb_weigher *weigher, const pb_unit *units, int64_t count,
+                           pb_lanes *restrict weights) {
+  const int64_t stride = weigher->resampling->replicate_count;
   for (int64_t quad = 0; quad < PB_TILE_QUADS; quad++) {
-    memcpy(weights + quad * PB_QUAD,
-           pb_drawn_quad(weigher->resampling, unit, weigher->tile * PB_TILE_QUADS + quad),
-           PB_QUAD * sizeof *weights);
+    const float *first =
+        pb_drawn_quad(weigher->resampling, 0, weigher->tile * PB_TILE_QUADS + quad);
+    for (int64_t i = 0; i < count; i++)
+      memcpy(weights[i] + quad * PB_QUAD, first + units[i].number * stride,
+             PB_QUAD * sizeof *first);
   }
 }
 
@@ -74,7 +79,7 @@ void PB_FOR_SET(pb_weigh)(pb_weigher *weigher, const pb_unit *units, int64_t cou
   if (weigher->resampling->folds) {
     for (int64_t i = 0; i < count; i++) weigh_by_fold(weigher, units[i], weights[i]);
   } else if (weigher->resampling->drawn) {
-    for (int64_t i = 0; i < count; i++) weigh_by_table(weigher, units[i].number, weights[i]);
+    weigh_by_table(weigher, units, count, weights);
   } else if (weigher->resampling->scheme == PB_MULTINOMIAL) {
     for (int64_t i = 0; i < count; i++) weigh_by_counts(weigher, units[i].number, weights[i]);
   } else {
