@@ -21,9 +21,8 @@ struct pb_device {
 
   const pb_pass *pass;
   pb_arena pass_arena;
-  worker *workers;        // [threads]
-  pb_strips *strips;      // [threads * PB_STRIP_BLOCKS]
-  int64_t partial_bytes;  // of a float pass
+  worker *workers;    // [threads]
+  pb_strips *strips;  // [threads * PB_STRIP_BLOCKS]
   pb_exit_span span;
 };
 
@@ -67,7 +66,6 @@ static pb_status begin(pb_device *device, const pb_pass *pass, pb_error *error) 
   pb_arena_free(&device->pass_arena);
   device->pass = pass;
   device->strips = PB_NEW(arena, pb_strips, (int64_t)device->threads * PB_STRIP_BLOCKS);
-  device->partial_bytes = all * (int64_t)sizeof(pb_lanes);
   for (int i = 0; is_float && device->strips && i < device->threads * PB_STRIP_BLOCKS; i++) {
     pb_strips_allocate(&device->strips[i], pass, arena);
   }
@@ -112,19 +110,23 @@ static void add_doubles(const pb_device *device, const pb_block *const *blocks, 
   }
 }
 
-PB_CLONED static void merge_floats(const pb_pass *pass, int64_t tile, const float *partial) {
+// Leaves `partial` at zero for the next task, while it is in the cache.
+PB_CLONED static void merge_floats(const pb_pass *pass, int64_t tile, float *partial) {
   for (const pb_job *job = pass->jobs; job < pass->jobs + pass->job_count; job++) {
     const int64_t size = job->layout.size * PB_LANES;
     for (int arm = 0; arm < pass->arms; arm++, partial += size) {
       double *totals = pb_arm_totals(pass, job, arm) + tile * size;
-      for (int64_t i = 0; i < size; i++) totals[i] += partial[i];
+#pragma omp simd
+      for (int64_t i = 0; i < size; i++) {
+        totals[i] += partial[i];
+        partial[i] = 0;
+      }
     }
   }
 }
 
-static const float *run_float_task(const pb_device *device, int64_t block, int64_t tile) {
+static float *run_float_task(const pb_device *device, int64_t block, int64_t tile) {
   worker *self = &device->workers[omp_get_thread_num()];
-  memset(self->partial, 0, device->partial_bytes);
   pb_choose_kernels(device->variant)
       .float_pass(device->pass, &device->strips[block], tile, &self->scratch, self->partial);
   return self->partial;
@@ -151,7 +153,7 @@ static void add_floats(const pb_device *device, const pb_block *const *blocks, i
     } else {
 #pragma omp for ordered schedule(dynamic)
       for (int64_t task = 0; task < count * tiles; task++) {
-        const float *partial = run_float_task(device, task / tiles, task % tiles);
+        float *partial = run_float_task(device, task / tiles, task % tiles);
 #pragma omp ordered
         merge_floats(pass, task % tiles, partial);
       }

@@ -3,6 +3,8 @@
 
 _Static_assert(PB_TILE_ROWS % PB_STRIP_ROWS == 0, "a tile is a whole number of strips");
 
+enum { AHEAD = 24 };  // entries, by which a sort fetches the places that it will write
+
 static void round_tile(pb_strip_matrix *matrix, const pb_tile *tile, int64_t first_row,
                        int64_t first_strip) {
   const int64_t dense = matrix->dense_count = tile->dense_count;
@@ -19,10 +21,9 @@ static void round_tile(pb_strip_matrix *matrix, const pb_tile *tile, int64_t fir
   for (int64_t row = 1; row <= tile->rows; row++) {
     matrix->row_starts[first_row + row] = base + tile->row_starts[row];
   }
-  for (int32_t at = 0; at < tile->row_starts[tile->rows]; at++) {
-    matrix->sparse_columns[base + at] = tile->sparse_columns[at];
-    matrix->sparse[base + at] = (float)tile->sparse[at];
-  }
+  const int64_t count = tile->row_starts[tile->rows];
+  memcpy(matrix->sparse_columns + base, tile->sparse_columns, count * sizeof(int32_t));
+  for (int64_t at = 0; at < count; at++) matrix->sparse[base + at] = (float)tile->sparse[at];
 }
 
 // A counting sort of the rows from `first` to `end`, which are span number `span`.
@@ -41,9 +42,12 @@ static void sort_span(const pb_strip_matrix *matrix, int64_t columns, int64_t sp
     run += count > 0;
   }
   matrix->span_runs[span + 1] = run;
+  pb_column_entry *restrict entries = matrix->entries;
+  const int32_t last_ahead = starts[end] - AHEAD;
   for (int64_t row = first; row < end; row++) {
     for (int32_t at = starts[row], last = starts[row + 1]; at < last; at++) {
-      matrix->entries[cursors[sparse_columns[at]]++] =
+      if (at < last_ahead) __builtin_prefetch(entries + cursors[sparse_columns[at + AHEAD]], 1);
+      entries[cursors[sparse_columns[at]]++] =
           (pb_column_entry){(int32_t)(row - first), matrix->sparse[at]};
     }
   }
