@@ -9,9 +9,11 @@ PB_INLINE float pb_exp_f32(float x) {
 #ifdef __CUDA_ARCH__
   return __expf(fminf(x, 60.0F));
 #else
+  // The size is capped in its bits: compilers make many blends of two comparisons of floats.
+  const uint32_t size = pb_float_bits(x) & 0x7fffffffU;
+  const uint32_t cap = pb_float_bits(60.0F);
+  x = pb_bits_float((size < cap ? size : cap) | (pb_float_bits(x) & 0x80000000U));
   // 2^n 2^f with |f| <= 1/2, and a minimax fit of 2^f.
-  x = x < 60.0F ? x : 60.0F;
-  x = x > -60.0F ? x : -60.0F;
   const float rounder = 0x1.8p23F;
   const float shifted = fmaf(x, 1.44269504F, rounder);
   const float f = fmaf(x, 1.44269504F, rounder - shifted);
