@@ -43,6 +43,9 @@ typedef struct pb_format {
   pb_status (*load)(pb_table *table, const pb_request *requests, int64_t count, int64_t first_row,
                     int64_t rows, pb_error *error);
   bool seeks_slowly;
+
+  // Before its first scan: makes a column of codes text, if numbers would not tell them apart.
+  void (*take_as_codes)(pb_entry *entry);
 } pb_format;
 
 typedef struct pb_scanner {

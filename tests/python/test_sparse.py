@@ -307,11 +307,22 @@ def test_a_long_table_with_text_ids_and_gaps(tmp_path):
 HEADER = "rowId,covariateId,covariateValue\n"
 
 
-def test_codes_that_look_like_numbers_keep_their_zeros(tmp_path):
-    codes = ["008.45", "8.45", "0093", "093.0", "93", "401.1", "401.10"]
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["0093", "93", "401"],
+        ["008.45", "0093", "093.0", "250", "250.0", "250.00", "401.1", "401.10", "8.45", "93"],
+        ["250.0", "250.00", *(f"4{k}.1" for k in range(10, 40)), "E849.0", "V58.61"],
+    ],
+)
+def test_codes_that_look_like_numbers_keep_their_spelling(tmp_path, codes):
     entries = HEADER + "".join(f"1,{code},{k + 1}\n" for k, code in enumerate(codes))
+    labels = "covariateId,covariateName\n" + "".join(f"{code},n{code}\n" for code in codes[::-1])
     matrix, names = convert_long(tmp_path, "rowId\n1\n", entries)
-    assert (names, matrix.data.tolist()) == ([f"X_{code}" for code in codes], [1, 2, 3, 4, 5, 6, 7])
+    assert names == [f"X_{code}" for code in codes]
+    assert matrix.data.tolist() == list(range(1, len(codes) + 1))
+    _, names = convert_long(tmp_path, "rowId\n1\n", entries, labels)
+    assert names == [f"n{code} ({code})" for code in codes]
 
 
 @pytest.mark.parametrize(
@@ -321,6 +332,7 @@ def test_codes_that_look_like_numbers_keep_their_zeros(tmp_path):
         ("rowId\n1\n2\n", HEADER + "2,5,1\n3,5,1\n4,5,1\n", "2 of its 3 rows, first at line 3"),
         ("rowId\n1\n2\n1\n", HEADER + "2,5,1\n", "line 2 and line 4 have the same id"),
         ("rowId\n1\n2\n", HEADER + "2,5,1\n1,,1\n", "line 3: the id in 'covariateId' is missing"),
+        ("rowId\n1\n2\n", HEADER + "2,5,1\n1,6,1\n1,NULL,1\n", "'NULL' at line 4, among numbers"),
         ("id\n1\n2\n", HEADER + "2,5,1\n", "no single column 'rowId'.*--row-id"),
         ("rowId,X\n1,1\n", HEADER + "1,5,1\n", "'X' already.*--block"),
         ("rowId\n1\n2\n", "code,patient,n\n2,1,1\n", "has no column 'rowId'"),

@@ -48,17 +48,30 @@ static bool is_key(const pb_tally *tally) {
          (tally->inexact || whole->most - whole->least > WIDE_SPAN);
 }
 
+static void make_text(pb_entry *entry) {
+  pb_csv_column *column = entry->source;
+  entry->column.type = PB_TEXT;
+  column->summary = (pb_summary){.present = column->present};
+}
+
+void pb_csv_take_as_codes(pb_entry *entry) {
+  pb_csv_column *column = entry->source;
+  if (column->has_prose || !(column->stray_word || column->summary.fractional)) return;
+  entry->problem = column->stray_word = NULL;
+  make_text(entry);
+}
+
 static void judge_words(pb_table *table, const pb_tally *tally, pb_entry *entry) {
   pb_csv_column *column = entry->source;
-  const int64_t present = table->rows - tally->seen[PB_EMPTY].count;
+  column->present = table->rows - tally->seen[PB_EMPTY].count;
+  column->has_prose = tally->has_prose;
   if (has(tally, PB_WORD)) {
     column->stray_word = describe(table, tally, PB_WORD,
                                   "among numbers; correct the cell or write NA. If the values are "
                                   "categories, start each with a letter");
   }
-  if (2 * tally->seen[PB_WORD].count > present) {
-    entry->column.type = PB_TEXT;
-    column->summary.present = present;
+  if (2 * tally->seen[PB_WORD].count > column->present) {
+    make_text(entry);
   } else if (has(tally, PB_WORD)) {
     entry->problem = column->stray_word;
     entry->is_key = is_key(tally);

@@ -37,6 +37,8 @@ typedef struct pb_csv_column {
   pb_spelling mark;  // PB_POINT or PB_COMMA
   pb_summary summary;
   const char *stray_word;  // the problem if its words turn out to be strays among numbers
+  int64_t present;
+  bool has_prose;  // a word that is no code, as V58.61 is
 } pb_csv_column;
 
 typedef struct pb_csv {
@@ -63,6 +65,8 @@ pb_status pb_csv_add_columns(pb_table *table, const pb_tally *tallies, pb_error 
 
 // Gives a text column its problem if its levels show a few words, repeated among many numbers.
 void pb_csv_check_levels(pb_entry *entry);
+
+void pb_csv_take_as_codes(pb_entry *entry);
 
 // The functions of pb_format.
 pb_status pb_csv_collect(pb_table *table, pb_entry *const *entries, int64_t count, pb_error *error);

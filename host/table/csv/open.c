@@ -38,8 +38,9 @@ static pb_status find_columns(pb_table *table, pb_piece body, pb_error *error) {
 }
 
 pb_status pb_csv_open(pb_table *table, pb_error *error) {
-  static const pb_format format = {close_table, pb_csv_collect, pb_csv_line_of, &pb_buffered,
-                                   .load = pb_csv_load};
+  static const pb_format format = {close_table,         pb_csv_collect,
+                                   pb_csv_line_of,      &pb_buffered,
+                                   .load = pb_csv_load, .take_as_codes = pb_csv_take_as_codes};
   const char *mark = table->options->decimal;
   if (mark && strcmp(mark, ".") != 0 && strcmp(mark, ",") != 0) {
     return PB_FAIL(error, PB_BAD_INPUT, "--decimal takes . or ,");

@@ -40,7 +40,8 @@ static bool is_code(pb_cell cell) {
   for (size_t i = 0; i < cell.size; i++) {
     const int letter = cell.text[i] | ' ';
     digit |= pb_is_digit(cell.text[i]);
-    if (!pb_is_digit(cell.text[i]) && (letter < 'a' || letter > 'z') && !strchr("-_", cell.text[i]))
+    if (!pb_is_digit(cell.text[i]) && (letter < 'a' || letter > 'z') &&
+        !strchr("-_.", cell.text[i]))
       return false;
   }
   return digit;

@@ -25,6 +25,10 @@ int64_t pb_find_loosely(const pb_table *table, const char *name) {
   return -1;
 }
 
+void pb_take_as_codes(pb_table *table, int64_t column) {
+  if (table->format->take_as_codes) table->format->take_as_codes(&table->entries[column]);
+}
+
 pb_place pb_place_of(const pb_table *table, int64_t row) {
   pb_place place;
   pb_table_locate(table, row, place.text, sizeof place.text);
@@ -91,8 +95,8 @@ static pb_status read_all(const reader *r, pb_error *error) {
   return PB_OK;
 }
 
-// The first id only has to match another table's, so text there needs no levels. The second is
-// spelt out later, from its number or its level.
+// A patient's id only has to match another table's, so text there needs no levels. A covariate's,
+// which comes just before the value, is spelt out later from its number or its level.
 static pb_status read_table(pb_table *table, reader r, bool has_value, pb_error *error) {
   const int64_t *columns = r.columns;
   r.numbers[0] = r.value = UNREAD;
@@ -101,7 +105,7 @@ static pb_status read_table(pb_table *table, reader r, bool has_value, pb_error 
   for (int k = 0; k < r.id_count; k++) {
     const pb_entry *entry = &table->entries[columns[k]];
     wanted[r.hashes[k] = count++] = PB_AS_IDENTIFIER(columns[k]);
-    if (k > 0 || (entry->column.type == PB_NUMBER && !entry->problem))
+    if ((has_value && k == r.id_count - 1) || (entry->column.type == PB_NUMBER && !entry->problem))
       wanted[r.numbers[k] = count++] = columns[k];
   }
   if (has_value) wanted[r.value = count++] = columns[r.id_count];

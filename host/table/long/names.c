@@ -35,9 +35,8 @@ static pb_status order_columns(pb_long_table *self, pb_error *error) {
   self->column_of = PB_NEW(&self->arena, int32_t, count);
   self->labels = PB_NEW(&self->arena, const char *, count);
   for (int64_t i = 0; !self->arena.failed && i < count; i++) {
-    pb_id *id = &self->covariates.ids[i];
-    all[i] = (covariate){id->number, pb_id_label(id_column(self), *id, &self->arena), i};
-    if (id_column(self)->type == PB_TEXT) id->number = NAN;  // a level's means nothing elsewhere
+    const pb_id id = self->covariates.ids[i];
+    all[i] = (covariate){id.number, pb_id_label(id_column(self), id, &self->arena), i};
   }
   if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
   qsort(all, count, sizeof *all, compare_covariates);
@@ -51,15 +50,25 @@ static pb_status order_columns(pb_long_table *self, pb_error *error) {
 typedef struct naming {
   pb_long_table *self;
   pb_table *table;
-  const pb_column *words;
+  const pb_column *ids, *words;
+  pb_ids covariates;  // in the long table's order, as comparable_id gives them
   const char **names;
   int64_t matches;
 } naming;
 
+// A level's number means nothing in the other table. Its length tells 250.0 from 250.00, which
+// have one hash.
+static pb_id comparable_id(const pb_column *own, const pb_column *other, pb_id id) {
+  if (own->type != other->type) return (pb_id){id.hash, NAN};
+  if (own->type == PB_TEXT) id.number = (double)strlen(own->levels[(int64_t)id.number]);
+  return id;
+}
+
 static pb_status take_name(void *context, const pb_long_line *line, pb_error *error) {
   naming *n = context;
   pb_long_table *self = n->self;
-  const int64_t index = pb_ids_find(&self->covariates, line->ids[0]);
+  const int64_t index =
+      pb_ids_find(&n->covariates, comparable_id(n->ids, id_column(self), line->ids[0]));
   n->matches += index >= 0;
   if (index < 0 || isnan(line->value)) return PB_OK;
   const int64_t j = self->column_of[index];
@@ -89,11 +98,18 @@ static pb_status read_names(naming *n, pb_error *error) {
     const char *problem = table->entries[columns[1]].problem;
     return pb_fail_column(table, n->words->name, problem ? problem : "holds no text", error);
   }
+  pb_long_table *self = n->self;
+  pb_take_as_codes(table, columns[0]);
+  n->ids = pb_table_column(table, columns[0]);
+  n->covariates = pb_ids_new(self->covariates.count, &self->arena);
+  if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
+  for (int64_t i = 0; i < self->covariates.count; i++)
+    pb_ids_add(&n->covariates, comparable_id(id_column(self), n->ids, self->covariates.ids[i]));
   PB_TRY(pb_read_lines(table, columns, 2, take_name, n, error));
   if (n->matches > 0) return PB_OK;
   return PB_FAIL(error, PB_BAD_INPUT,
                  "%s has none of the covariate ids of %s; export both from the same extraction",
-                 table->path, n->self->table->path);
+                 table->path, self->table->path);
 }
 
 pb_status pb_long_name_columns(pb_long_table *self, const char *output, pb_slot *slot,

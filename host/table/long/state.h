@@ -48,6 +48,9 @@ const char *pb_id_label(const pb_column *column, pb_id id, pb_arena *arena);
 // The column called `name`, whatever its capitals and underscores; else -1.
 int64_t pb_find_loosely(const pb_table *table, const char *name);
 
+// See pb_format.
+void pb_take_as_codes(pb_table *table, int64_t column);
+
 typedef struct pb_long_line {
   int64_t row;
   pb_id ids[2];
