@@ -133,14 +133,4 @@ static inline pb_status pb_fail_long(const pb_table *table, pb_error *error) {
                  table->path);
 }
 
-static inline int64_t pb_least(int64_t a, int64_t b) {
-  return a < b ? a : b;
-}
-static inline int64_t pb_most(int64_t a, int64_t b) {
-  return a > b ? a : b;
-}
-static inline int64_t pb_pieces(int64_t total, int64_t size) {
-  return (total + size - 1) / size;
-}
-
 #endif

@@ -63,7 +63,7 @@ static void build_matrix(pb_bytes input, matrix *self) {
   const int64_t lines = self->choice & BY_COLUMNS ? self->width : self->rows;
   const int64_t places = self->choice & BY_COLUMNS ? self->rows : self->width;
   const unsigned char *first = (const unsigned char *)input.data;
-  const unsigned char *end = first + pb_least((int64_t)input.size / 3, LONGEST) * 3;
+  const unsigned char *end = first + pb_min((int64_t)input.size / 3, LONGEST) * 3;
   int64_t line = 0;
   hsize_t count = 0;
   for (const unsigned char *at = first; at < end; at += 3) {

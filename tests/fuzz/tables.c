@@ -63,7 +63,7 @@ static uint64_t digest(pb_table *table, int64_t column) {
   const char *const *levels = column < 0 ? NULL : pb_table_column(table, column)->levels;
   uint64_t hash = 1;
   for (int64_t first = 0; first < table->rows; first += PB_BLOCK_ROWS) {
-    const int64_t rows = pb_least(PB_BLOCK_ROWS, table->rows - first);
+    const int64_t rows = pb_min(PB_BLOCK_ROWS, table->rows - first);
     REQUIRE(pb_scan_prepare(scan, first, rows, &error) == PB_OK);
     REQUIRE(pb_scan_read(scan, first, rows, cells, PB_BLOCK_ROWS, &error) == PB_OK);
     for (int64_t i = 0; i < rows; i++) {

@@ -75,7 +75,7 @@ pb_status pb_csv_load(pb_table *table, const pb_request *requests, int64_t count
                       int64_t rows, pb_error *error);
 
 static inline int64_t pb_longest_line(const pb_table *table) {
-  return pb_least(INT64_C(1) << 26, table->memory_allowed / 8);
+  return pb_min(INT64_C(1) << 26, table->memory_allowed / 8);
 }
 
 // A record may lack the header's unnamed last cells.

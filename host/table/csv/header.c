@@ -9,7 +9,7 @@ enum { SAMPLE_BYTES = 1 << 18, FEWEST_LINES = 16, SAMPLE_RECORDS = 64, LEADING_R
 // Whole records from the top of the file, and several of them however wide they are.
 static pb_status take_sample(const pb_table *table, pb_view *sample, pb_error *error) {
   const pb_csv *csv = table->state;
-  for (int64_t size = SAMPLE_BYTES;; size = pb_least(4 * size, pb_longest_line(table))) {
+  for (int64_t size = SAMPLE_BYTES;; size = pb_min(4 * size, pb_longest_line(table))) {
     PB_TRY(pb_stream_view(csv->stream, 0, size, sample, error));
     if (sample->size < size || memchr(sample->text, '\0', size)) return PB_OK;
     int64_t whole = 0;
@@ -37,7 +37,7 @@ static int64_t score(pb_view sample, char separator) {
   for (int i = 0; i < count; i++) {
     int64_t alike = 0;
     for (int j = 0; j < count; j++) alike += widths[j] == widths[i];
-    if (widths[i] > 1) best = pb_most(best, (alike << 32) + widths[i]);
+    if (widths[i] > 1) best = pb_max(best, (alike << 32) + widths[i]);
   }
   return best;
 }
@@ -94,7 +94,7 @@ static bool move_to_header(pb_records *records) {
   pb_records ahead = *records;
   int64_t fullest = 0;
   for (int i = 0; i < LEADING_RECORDS && pb_records_next(&ahead); i++)
-    fullest = pb_most(fullest, filled(&ahead));
+    fullest = pb_max(fullest, filled(&ahead));
   pb_records_free(&ahead);
   while (pb_records_next(records)) {
     const int64_t count = filled(records);
@@ -139,7 +139,7 @@ pb_status pb_csv_find_header(pb_table *table, pb_piece *body, pb_error *error) {
   } else {
     status = PB_FAIL(error, PB_BAD_INPUT, "%s is empty", table->path);
   }
-  *body = (pb_piece){.offset = pb_least(records.at - top, records.end - top),
+  *body = (pb_piece){.offset = pb_min(records.at - top, records.end - top),
                      .first_line = records.lines + 1};
   pb_records_free(&records);
   return status;

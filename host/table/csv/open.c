@@ -20,20 +20,20 @@ static pb_status find_columns(pb_table *table, pb_piece body, pb_error *error) {
   if (table->memory_held + thread_bytes > table->memory_allowed) {
     return PB_FAIL(error, PB_NO_RESOURCE,
                    "%s: its %" PRId64 " columns need %" PRId64 " MB; raise --memory", table->path,
-                   csv->width, pb_pieces(table->memory_held + thread_bytes, 1 << 20));
+                   csv->width, pb_divide_up(table->memory_held + thread_bytes, 1 << 20));
   }
   const int64_t share = table->memory_allowed / 32;
-  const int threads = (int)pb_most(1, pb_least(table->threads, 4 * share / thread_bytes));
+  const int threads = (int)pb_max(1, pb_min(table->threads, 4 * share / thread_bytes));
   const int64_t pieces =
-      pb_least((int64_t)table->threads * PIECES_PER_THREAD, share / PB_PIECE_BYTES);
-  csv->batch_bytes = pb_most(2, pieces) * PB_PIECE_BYTES;
+      pb_min((int64_t)table->threads * PIECES_PER_THREAD, share / PB_PIECE_BYTES);
+  csv->batch_bytes = pb_max(2, pieces) * PB_PIECE_BYTES;
   pb_tally *tallies = calloc(threads * csv->width, sizeof *tallies);
   if (!tallies) return PB_OUT_OF_MEMORY(error);
   pb_status status = pb_csv_survey(table, body, tallies, threads, error);
   if (status == PB_OK) status = pb_csv_add_columns(table, tallies, error);
   free(tallies);
   table->memory_held +=
-      pb_least(csv->batch_bytes, csv->pieces ? csv->pieces[csv->piece_count].offset : 0);
+      pb_min(csv->batch_bytes, csv->pieces ? csv->pieces[csv->piece_count].offset : 0);
   return status;
 }
 

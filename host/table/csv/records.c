@@ -99,7 +99,7 @@ static const char *take_quoted(pb_records *records, const char *open, pb_cell *c
 }
 
 static bool grow(pb_records *records) {
-  const int64_t capacity = pb_most(256, 2 * records->capacity);
+  const int64_t capacity = pb_max(256, 2 * records->capacity);
   pb_cell *cells = realloc(records->cells, capacity * sizeof *cells);
   if (!cells) {
     records->fault = PB_NO_MEMORY;
@@ -137,7 +137,7 @@ static bool split(pb_records *records) {
     if (records->count == records->capacity && !grow(records)) return false;
     mark = take_plain(records, mark ? mark + 1 : records->at);
     if (*mark == '"') mark = take_quoted(records, mark, &records->cells[records->count - 1]);
-    records->count = pb_least(records->count, PB_MAX_COLUMNS + 1);
+    records->count = pb_min(records->count, PB_MAX_COLUMNS + 1);
   } while (*mark == records->separator);
   if (records->fault) return false;
   if (mark[0] == '\r' && mark[1] == '\n') mark = next_mark(&records->marks, records->separator);

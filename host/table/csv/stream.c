@@ -118,7 +118,7 @@ static pb_status move_to(pb_stream *stream, int64_t offset, pb_error *error) {
     stream->filled = 0;
     PB_TRY(fill(stream, RAW_BYTES, error));
   }
-  const int64_t passed = pb_least(offset - stream->offset, stream->filled);
+  const int64_t passed = pb_min(offset - stream->offset, stream->filled);
   stream->offset += passed;
   stream->filled -= passed;
   if (passed > 0) memmove(stream->window, stream->window + passed, stream->filled);
@@ -133,6 +133,6 @@ pb_status pb_stream_view(pb_stream *stream, int64_t offset, int64_t size, pb_vie
   }
   PB_TRY(move_to(stream, offset, error));
   PB_TRY(fill(stream, size, error));
-  *view = (pb_view){stream->window, pb_least(size, stream->filled)};
+  *view = (pb_view){stream->window, pb_min(size, stream->filled)};
   return PB_OK;
 }

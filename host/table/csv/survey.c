@@ -53,7 +53,7 @@ static void count_cell(pb_tally *tally, pb_cell cell, int64_t piece, int64_t lin
   pb_sighting *seen = &tally->seen[kind];
   if (seen->count++ == 0) {
     *seen = (pb_sighting){1, piece, line, ""};
-    memcpy(seen->text, cell.text, pb_least((int64_t)cell.size, PB_SHOWN_BYTES));
+    memcpy(seen->text, cell.text, pb_min((int64_t)cell.size, PB_SHOWN_BYTES));
   }
   if (kind <= PB_COMMA) {
     pb_summary_add(&tally->numbers[kind], values[kind]);
@@ -203,7 +203,7 @@ static pb_status survey_rows(survey *state, pb_error *error) {
     ended = state->view.size < csv->batch_bytes;
     const bool stuck = !ended && pb_records_cut(state->view, PB_PIECE_BYTES) == 0;
     if (stuck && csv->batch_bytes < most_bytes) {
-      csv->batch_bytes = pb_least(2 * csv->batch_bytes, most_bytes);
+      csv->batch_bytes = pb_min(2 * csv->batch_bytes, most_bytes);
       continue;
     }
     if (!cut_pieces(state, ended || stuck)) return PB_OUT_OF_MEMORY(error);
