@@ -37,7 +37,7 @@ static pb_status add_role(pb_term_list *list, const pb_role *role) {
     pb_variable_finish_arm(state, variable);
   }
   if (state->arena.failed) return PB_OUT_OF_MEMORY(state->error);
-  return pb_term_list_add(list, &(pb_term){.variables = {variable}, .degree = 1});
+  return pb_term_list_add(list, &(pb_formula_term){.variables = {variable}, .degree = 1});
 }
 
 pb_status pb_censoring_finish(pb_design_state *state, const pb_design *design) {

@@ -50,8 +50,8 @@ static pb_status add_carried(pb_design *design, const pb_variable *spline) {
   return PB_OK;
 }
 
-pb_status pb_covariates_add(pb_design *design, const pb_term *term, int64_t part, int64_t vector,
-                            pb_covariate covariate) {
+pb_status pb_covariates_add(pb_design *design, const pb_formula_term *term, int64_t part,
+                            int64_t vector, pb_covariate covariate) {
   pb_design_state *state = design->state;
   for (int k = 0; k < term->degree; k++) {
     if (term->variables[k]->holds_treatment) return PB_OK;

@@ -29,11 +29,11 @@ static pb_status spend(parser *p, int64_t work) {
       p->state->has_runs ? ". A wider sparse block can only stand alone, with --penalty" : "");
 }
 
-static pb_status append(parser *p, pb_terms *list, pb_term *term) {
+static pb_status append(parser *p, pb_terms *list, pb_formula_term *term) {
   PB_TRY(spend(p, 1));
   if (list->count == list->capacity) {
     const int64_t capacity = 2 * list->capacity + 1;
-    pb_term **items = PB_NEW(&p->state->arena, pb_term *, capacity);
+    pb_formula_term **items = PB_NEW(&p->state->arena, pb_formula_term *, capacity);
     if (!items) return PB_OUT_OF_MEMORY(p->state->error);
     for (int64_t i = 0; i < list->count; i++) items[i] = list->items[i];
     *list = (pb_terms){items, list->count, capacity};
@@ -48,8 +48,8 @@ static pb_status append_all(parser *p, pb_terms *list, const pb_terms *more) {
 }
 
 // Equal terms are one object.
-static pb_status append_equal(parser *p, pb_terms *list, const pb_term *like) {
-  pb_term *term = pb_set_record(&p->terms, like->variables, sizeof like->variables);
+static pb_status append_equal(parser *p, pb_terms *list, const pb_formula_term *like) {
+  pb_formula_term *term = pb_set_record(&p->terms, like->variables, sizeof like->variables);
   if (!term) return PB_OUT_OF_MEMORY(p->state->error);
   if (term->degree == 0) *term = *like;
   return append(p, list, term);
@@ -61,7 +61,7 @@ static void prune(parser *p, pb_terms *list, const pb_terms *unwanted) {
   for (int64_t i = 0; unwanted && i < unwanted->count; i++) unwanted->items[i]->mark = mark;
   int64_t kept = 0;
   for (int64_t i = 0; i < list->count; i++) {
-    pb_term *term = list->items[i];
+    pb_formula_term *term = list->items[i];
     if (term->mark != mark) list->items[kept++] = term;
     term->mark = mark;
   }
@@ -74,10 +74,11 @@ static void break_up(parser *p, const pb_variable *variable) {
     memset(p->state->is_apart + variable->first_column, true, (size_t)variable->width);
 }
 
-static pb_status append_union(parser *p, pb_terms *list, const pb_term *a, const pb_term *b) {
+static pb_status append_union(parser *p, pb_terms *list, const pb_formula_term *a,
+                              const pb_formula_term *b) {
   break_up(p, a->variables[0]);
   break_up(p, b->variables[0]);
-  pb_term both = {0};
+  pb_formula_term both = {0};
   for (int i = 0, j = 0; i < a->degree || j < b->degree;) {
     if (both.degree == PB_MAX_DEGREE) {
       return PB_FAIL(p->state->error, PB_BAD_INPUT,
@@ -113,7 +114,7 @@ static pb_status interact(parser *p, const pb_terms *left, const pb_terms *right
 
 static pb_status append_variable(parser *p, pb_terms *list, pb_variable *variable) {
   if (variable->rank <= p->earlier_rank) variable->rank = ++p->state->last_rank;
-  return append_equal(p, list, &(pb_term){.variables = {variable}, .degree = 1});
+  return append_equal(p, list, &(pb_formula_term){.variables = {variable}, .degree = 1});
 }
 
 pb_variable *pb_column_variable(pb_design_state *state, int64_t column) {
@@ -354,7 +355,7 @@ pb_status pb_formula_parse(pb_design_state *state, const char *option, const cha
                            bool pooled, pb_formula *formula) {
   parser p = {.state = state,
               .earlier_rank = state->last_rank,
-              .terms = {.arena = &state->arena, .record_size = sizeof(pb_term)}};
+              .terms = {.arena = &state->arena, .record_size = sizeof(pb_formula_term)}};
   PB_TRY(pb_tokens_read(&p.tokens, option, text ? text : "1", &state->arena, state->error));
   p.free_steps = PB_NEW(&state->arena, pb_step, p.tokens.count);
   if (!p.free_steps) return PB_OUT_OF_MEMORY(state->error);

@@ -86,7 +86,7 @@ static pb_variable *stand_in(const pb_variable *variable) {
 
 // Puts indicators for the variables in the bit set `chosen`. False if one has none, or if the
 // result is always zero because a number that is left has the same gaps.
-static bool substitute(const pb_term *term, unsigned chosen, pb_term *result) {
+static bool substitute(const pb_formula_term *term, unsigned chosen, pb_formula_term *result) {
   *result = *term;
   for (int k = 0; k < term->degree; k++) {
     if (!(chosen >> k & 1)) continue;
@@ -102,13 +102,13 @@ static bool substitute(const pb_term *term, unsigned chosen, pb_term *result) {
 
 // Filling x's gaps with c makes it x + c is.na(x). The model holds every product that this brings
 // into a term, so that its fit is the same for any c.
-static pb_status add_substitutes(pb_term_list *list, const pb_term *term) {
+static pb_status add_substitutes(pb_term_list *list, const pb_formula_term *term) {
   for (int k = 0; k < term->degree; k++) {
-    const pb_term alone = {.variables = {stand_in(term->variables[k])}, .degree = 1};
+    const pb_formula_term alone = {.variables = {stand_in(term->variables[k])}, .degree = 1};
     if (alone.variables[0]) PB_TRY(pb_term_list_add(list, &alone));
   }
   for (unsigned chosen = 1; chosen < 1U << term->degree; chosen++) {
-    pb_term result;
+    pb_formula_term result;
     if (substitute(term, chosen, &result)) PB_TRY(pb_term_list_add(list, &result));
   }
   return PB_OK;

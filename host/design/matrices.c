@@ -22,7 +22,7 @@ typedef struct builder {
 } builder;
 
 // The record of `term` without its variable `omitted`, which may be -1.
-static bool *margin(builder *b, const pb_term *term, int omitted) {
+static bool *margin(builder *b, const pb_formula_term *term, int omitted) {
   const pb_variable *rest[PB_MAX_DEGREE] = {0};
   int count = 0;
   for (int k = 0; k < term->degree; k++) {
@@ -33,7 +33,7 @@ static bool *margin(builder *b, const pb_term *term, int omitted) {
 
 // A factor goes without its first level if an earlier term holds the rest of this one, where the
 // intercept holds nothing. A lone level stays, so that the fit can name it as a constant.
-static pb_status find_spans(builder *b, const pb_term *term, int64_t *first, int64_t *end) {
+static pb_status find_spans(builder *b, const pb_formula_term *term, int64_t *first, int64_t *end) {
   for (int k = term->degree - 1; k >= -1; k--) {
     bool *held = margin(b, term, k);
     if (!held) return PB_OUT_OF_MEMORY(b->state->error);
@@ -49,7 +49,7 @@ static pb_status find_spans(builder *b, const pb_term *term, int64_t *first, int
 }
 
 // NULL when out of memory.
-static const char *column_name(pb_arena *arena, const pb_term *term, const int64_t *index) {
+static const char *column_name(pb_arena *arena, const pb_formula_term *term, const int64_t *index) {
   const char *name = "";
   for (int k = 0; name && k < term->degree; k++) {
     const pb_variable *v = term->variables[k];
@@ -129,7 +129,7 @@ static pb_status add_run(builder *b, const pb_variable *run) {
   return pb_covariates_add_run(b->design, run, b->names + first, covariate_at(b, first));
 }
 
-static pb_status add_column(builder *b, const pb_term *term, const int64_t *index) {
+static pb_status add_column(builder *b, const pb_formula_term *term, const int64_t *index) {
   pb_design_state *state = b->state;
   PB_TRY(check_room(b, 1, 0));
   pb_product product = {.name = column_name(&state->arena, term, index),
@@ -149,7 +149,7 @@ static pb_status add_column(builder *b, const pb_term *term, const int64_t *inde
 }
 
 // The first variable's columns vary fastest.
-static pb_status add_term(builder *b, const pb_term *term) {
+static pb_status add_term(builder *b, const pb_formula_term *term) {
   if (term->variables[0]->kind == PB_RUN) return add_run(b, term->variables[0]);
   int64_t first[PB_MAX_DEGREE] = {0};
   int64_t end[PB_MAX_DEGREE] = {0};

@@ -9,7 +9,7 @@ static int compare_addresses(const void *a, const void *b) {
 }
 
 // Formulas may hold a term's variables in different orders. NULL when out of memory.
-static bool *record_of(pb_set *set, const pb_term *term) {
+static bool *record_of(pb_set *set, const pb_formula_term *term) {
   uintptr_t key[PB_MAX_DEGREE] = {0};
   for (int k = 0; k < term->degree; k++) key[k] = (uintptr_t)term->variables[k];
   qsort(key, (size_t)term->degree, sizeof *key, compare_addresses);
@@ -25,7 +25,7 @@ static pb_status add_all(pb_design_state *state, pb_set *set, const pb_terms *te
   return PB_OK;
 }
 
-static pb_status refuse_stranger(pb_design_state *state, const pb_term *term) {
+static pb_status refuse_stranger(pb_design_state *state, const pb_formula_term *term) {
   const char *name = term->variables[0]->name;
   for (int k = 1; name && k < term->degree; k++)
     name = pb_arena_print(&state->arena, "%s:%s", name, term->variables[k]->name);
@@ -54,13 +54,13 @@ pb_status pb_spared_check(pb_design_state *state) {
 static bool stands_in_for_spared(const pb_design_state *state, const pb_variable *indicator) {
   const pb_terms *named = &state->unpenalised.terms;
   for (int64_t i = 0; i < named->count; i++) {
-    const pb_term *term = named->items[i];
+    const pb_formula_term *term = named->items[i];
     if (term->degree == 1 && term->variables[0]->indicator == indicator) return true;
   }
   return false;
 }
 
-bool pb_is_spared(pb_design_state *state, const pb_term *term) {
+bool pb_is_spared(pb_design_state *state, const pb_formula_term *term) {
   const pb_variable *alone = term->degree == 1 ? term->variables[0] : NULL;
   if (alone && (alone->is_treatment || stands_in_for_spared(state, alone))) return true;
   const bool *held = state->spared.count > 0 ? record_of(&state->spared, term) : NULL;

@@ -70,14 +70,14 @@ typedef struct pb_indicator {
   struct pb_indicator *next;
 } pb_indicator;
 
-typedef struct pb_term {
+typedef struct pb_formula_term {
   pb_variable *variables[PB_MAX_DEGREE];  // by rank, then NULL
   int degree;
   int64_t mark;
-} pb_term;
+} pb_formula_term;
 
 typedef struct pb_terms {
-  pb_term **items;
+  pb_formula_term **items;
   int64_t count;
   int64_t capacity;
 } pb_terms;
@@ -221,7 +221,7 @@ pb_status pb_runs_open(pb_design_state *state);    // once the source is open
 
 // spared.c. Running out of memory shows in the arena.
 pb_status pb_spared_check(pb_design_state *state);
-bool pb_is_spared(pb_design_state *state, const pb_term *term);
+bool pb_is_spared(pb_design_state *state, const pb_formula_term *term);
 
 // variables.c
 pb_status pb_variables_use(pb_design_state *state);     // adds them to the source
@@ -239,8 +239,9 @@ typedef struct pb_term_list {
 
 pb_status pb_term_list_begin(pb_term_list *list, pb_design_state *state, pb_formula *formula);
 // `like` may have its variables in any order, and repeated.
-pb_status pb_term_list_add(pb_term_list *list, const pb_term *like);
-pb_status pb_terms_sort(pb_design_state *state, pb_term **terms, int64_t count);  // by degree
+pb_status pb_term_list_add(pb_term_list *list, const pb_formula_term *like);
+pb_status pb_terms_sort(pb_design_state *state, pb_formula_term **terms,
+                        int64_t count);  // by degree
 void pb_terms_drop_treatment(pb_terms *terms);
 
 // censoring.c
@@ -264,8 +265,8 @@ pb_status pb_matrices_expand(pb_design_state *state, pb_design *design);
 // covariates.c. A column is `part` of the first variable of `term`, and is computed into `vector`.
 // `covariate` comes with its name and where it is.
 pb_status pb_covariates_begin(pb_design_state *state, pb_design *design);
-pb_status pb_covariates_add(pb_design *design, const pb_term *term, int64_t part, int64_t vector,
-                            pb_covariate covariate);
+pb_status pb_covariates_add(pb_design *design, const pb_formula_term *term, int64_t part,
+                            int64_t vector, pb_covariate covariate);
 // A run's columns are `run->width` from the place of `first`, and have these names.
 pb_status pb_covariates_add_run(pb_design *design, const pb_variable *run, const char *const *names,
                                 pb_covariate first);

@@ -2,14 +2,16 @@
 #include "host/design/state.h"
 
 pb_status pb_term_list_begin(pb_term_list *list, pb_design_state *state, pb_formula *formula) {
-  *list = (pb_term_list){state, formula, {.arena = &state->arena, .record_size = sizeof(pb_term)}};
-  formula->terms = (pb_terms){PB_NEW(&state->arena, pb_term *, PB_MAX_COLUMNS), 0, PB_MAX_COLUMNS};
+  *list = (pb_term_list){
+      state, formula, {.arena = &state->arena, .record_size = sizeof(pb_formula_term)}};
+  formula->terms =
+      (pb_terms){PB_NEW(&state->arena, pb_formula_term *, PB_MAX_COLUMNS), 0, PB_MAX_COLUMNS};
   return formula->terms.items ? PB_OK : PB_OUT_OF_MEMORY(state->error);
 }
 
 // By rank, and each variable once.
-static pb_term in_order(const pb_term *term) {
-  pb_term ordered = {0};
+static pb_formula_term in_order(const pb_formula_term *term) {
+  pb_formula_term ordered = {0};
   for (int64_t last = INT64_MIN;;) {
     pb_variable *next = NULL;
     for (int k = 0; k < term->degree; k++) {
@@ -22,10 +24,10 @@ static pb_term in_order(const pb_term *term) {
   }
 }
 
-pb_status pb_term_list_add(pb_term_list *list, const pb_term *like) {
+pb_status pb_term_list_add(pb_term_list *list, const pb_formula_term *like) {
   pb_terms *terms = &list->formula->terms;
-  const pb_term ordered = in_order(like);
-  pb_term *term = pb_set_record(&list->seen, ordered.variables, sizeof ordered.variables);
+  const pb_formula_term ordered = in_order(like);
+  pb_formula_term *term = pb_set_record(&list->seen, ordered.variables, sizeof ordered.variables);
   if (!term) return PB_OUT_OF_MEMORY(list->state->error);
   if (term->degree > 0) return PB_OK;
   if (terms->count == terms->capacity) return pb_refuse_many_columns(list->state, list->formula);
@@ -34,8 +36,8 @@ pb_status pb_term_list_add(pb_term_list *list, const pb_term *like) {
   return PB_OK;
 }
 
-pb_status pb_terms_sort(pb_design_state *state, pb_term **terms, int64_t count) {
-  pb_term **given = PB_NEW(&state->arena, pb_term *, count);
+pb_status pb_terms_sort(pb_design_state *state, pb_formula_term **terms, int64_t count) {
+  pb_formula_term **given = PB_NEW(&state->arena, pb_formula_term *, count);
   if (!given) return PB_OUT_OF_MEMORY(state->error);
   for (int64_t i = 0; i < count; i++) given[i] = terms[i];
   for (int degree = 1; degree <= PB_MAX_DEGREE; degree++) {
