@@ -44,8 +44,8 @@ typedef struct pb_format {
                     int64_t rows, pb_error *error);
   bool seeks_slowly;
 
-  // Before its first scan: makes a column of codes text, if numbers would not tell them apart.
-  void (*take_as_codes)(pb_entry *entry);
+  // Before its first scan: makes a column of codes text, always or if some are not whole numbers.
+  void (*take_as_codes)(pb_entry *entry, bool always);
 } pb_format;
 
 typedef struct pb_scanner {

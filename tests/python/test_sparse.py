@@ -326,6 +326,23 @@ def test_codes_that_look_like_numbers_keep_their_spelling(tmp_path, codes):
 
 
 @pytest.mark.parametrize(
+    ("codes", "named", "expected"),
+    [
+        ("250.00 401.1", "250.0 401.1", "X_250.00, n401.1 (401.1)"),
+        ("250.0 250.00 401.1", "250.00 250.0", "n250.0 (250.0), n250.00 (250.00), X_401.1"),
+        ("250.0 401.0", "250.00 250.0 401.0 401.1", "n250.0 (250), n401.0 (401)"),
+        ("1002.0 2003.5", "1002 2003.5", "n1002 (1002.0), n2003.5 (2003.5)"),
+        ("5 6", "5 6 7 other", "n5 (5), n6 (6)"),
+        ("250.0 401.1", "250 250.0", "n250.0 (250.0), X_401.1"),
+    ],
+)
+def test_a_code_takes_the_name_that_is_spelt_most_alike(tmp_path, codes, named, expected):
+    entries = HEADER + "".join(f"1,{code},1\n" for code in codes.split())
+    labels = "covariateId,covariateName\n" + "".join(f"{code},n{code}\n" for code in named.split())
+    assert convert_long(tmp_path, "rowId\n1\n", entries, labels)[1] == expected.split(", ")
+
+
+@pytest.mark.parametrize(
     ("patients", "entries", "message"),
     [
         ("rowId\n1\n2\n", HEADER + "2,5,1\n1,5,1\n2,5,0\n", "covariate 5 twice .* at line 3 of"),
@@ -333,6 +350,7 @@ def test_codes_that_look_like_numbers_keep_their_spelling(tmp_path, codes):
         ("rowId\n1\n2\n1\n", HEADER + "2,5,1\n", "line 2 and line 4 have the same id"),
         ("rowId\n1\n2\n", HEADER + "2,5,1\n1,,1\n", "line 3: the id in 'covariateId' is missing"),
         ("rowId\n1\n2\n", HEADER + "2,5,1\n1,6,1\n1,NULL,1\n", "'NULL' at line 4, among numbers"),
+        ("rowId\n1\n2\n", HEADER + "2,5,1\n1,6,1\n1,1OO2,1\n", "'1OO2' at line 4, among numbers"),
         ("id\n1\n2\n", HEADER + "2,5,1\n", "no single column 'rowId'.*--row-id"),
         ("rowId,X\n1,1\n", HEADER + "1,5,1\n", "'X' already.*--block"),
         ("rowId\n1\n2\n", "code,patient,n\n2,1,1\n", "has no column 'rowId'"),

@@ -54,9 +54,10 @@ static void make_text(pb_entry *entry) {
   column->summary = (pb_summary){.present = column->present};
 }
 
-void pb_csv_take_as_codes(pb_entry *entry) {
+void pb_csv_take_as_codes(pb_entry *entry, bool always) {
   pb_csv_column *column = entry->source;
-  if (column->has_prose || !(column->stray_word || column->summary.fractional)) return;
+  const bool has_codes = column->stray_word || column->summary.fractional;
+  if (!always && (column->has_unlettered || !has_codes)) return;
   entry->problem = column->stray_word = NULL;
   make_text(entry);
 }
@@ -64,7 +65,7 @@ void pb_csv_take_as_codes(pb_entry *entry) {
 static void judge_words(pb_table *table, const pb_tally *tally, pb_entry *entry) {
   pb_csv_column *column = entry->source;
   column->present = table->rows - tally->seen[PB_EMPTY].count;
-  column->has_prose = tally->has_prose;
+  column->has_unlettered = tally->has_unlettered;
   if (has(tally, PB_WORD)) {
     column->stray_word = describe(table, tally, PB_WORD,
                                   "among numbers; correct the cell or write NA. If the values are "

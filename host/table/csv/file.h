@@ -28,6 +28,7 @@ typedef struct pb_tally {
   pb_summary numbers[PB_COMMA + 1];  // of the plain cells, and of the others with each mark
   bool inexact;                      // some cell has leading zeros, or too many digits
   bool has_prose;                    // some word is not a code such as A17
+  bool has_unlettered;  // a word that is not a letter with digits after it, as V58.61 is
   pb_sighting seen[PB_SPELLINGS];
 } pb_tally;
 
@@ -38,7 +39,7 @@ typedef struct pb_csv_column {
   pb_summary summary;
   const char *stray_word;  // the problem if its words turn out to be strays among numbers
   int64_t present;
-  bool has_prose;  // a word that is no code, as V58.61 is
+  bool has_unlettered;  // as in its tally
 } pb_csv_column;
 
 typedef struct pb_csv {
@@ -66,7 +67,7 @@ pb_status pb_csv_add_columns(pb_table *table, const pb_tally *tallies, pb_error 
 // Gives a text column its problem if its levels show a few words, repeated among many numbers.
 void pb_csv_check_levels(pb_entry *entry);
 
-void pb_csv_take_as_codes(pb_entry *entry);
+void pb_csv_take_as_codes(pb_entry *entry, bool always);
 
 // The functions of pb_format.
 pb_status pb_csv_collect(pb_table *table, pb_entry *const *entries, int64_t count, pb_error *error);

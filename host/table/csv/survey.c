@@ -40,11 +40,16 @@ static bool is_code(pb_cell cell) {
   for (size_t i = 0; i < cell.size; i++) {
     const int letter = cell.text[i] | ' ';
     digit |= pb_is_digit(cell.text[i]);
-    if (!pb_is_digit(cell.text[i]) && (letter < 'a' || letter > 'z') &&
-        !strchr("-_.", cell.text[i]))
+    if (!pb_is_digit(cell.text[i]) && (letter < 'a' || letter > 'z') && !strchr("-_", cell.text[i]))
       return false;
   }
   return digit;
+}
+
+static bool is_lettered(pb_cell cell) {
+  bool digit = false;
+  for (size_t i = 1; i < cell.size; i++) digit |= pb_is_digit(cell.text[i]);
+  return digit && (*cell.text | ' ') >= 'a' && (*cell.text | ' ') <= 'z';
 }
 
 static void count_cell(pb_tally *tally, pb_cell cell, int64_t piece, int64_t line) {
@@ -64,6 +69,7 @@ static void count_cell(pb_tally *tally, pb_cell cell, int64_t piece, int64_t lin
     pb_summary_add(&tally->numbers[PB_COMMA], values[PB_COMMA]);
   } else if (kind == PB_WORD) {
     tally->has_prose = tally->has_prose || !is_code(cell);
+    tally->has_unlettered = tally->has_unlettered || !is_lettered(cell);
   }
 }
 
@@ -218,6 +224,7 @@ static void merge(pb_tally *total, const pb_tally *part) {
   for (int i = 0; i <= PB_COMMA; i++) pb_summary_merge(&total->numbers[i], &part->numbers[i]);
   total->inexact |= part->inexact;
   total->has_prose |= part->has_prose;
+  total->has_unlettered |= part->has_unlettered;
   for (int i = 0; i < PB_SPELLINGS; i++) {
     pb_sighting *ours = &total->seen[i];
     const pb_sighting *theirs = &part->seen[i];

@@ -25,8 +25,8 @@ int64_t pb_find_loosely(const pb_table *table, const char *name) {
   return -1;
 }
 
-void pb_take_as_codes(pb_table *table, int64_t column) {
-  if (table->format->take_as_codes) table->format->take_as_codes(&table->entries[column]);
+void pb_take_as_codes(pb_table *table, int64_t column, bool always) {
+  if (table->format->take_as_codes) table->format->take_as_codes(&table->entries[column], always);
 }
 
 pb_place pb_place_of(const pb_table *table, int64_t row) {
@@ -105,7 +105,8 @@ static pb_status read_table(pb_table *table, reader r, bool has_value, pb_error 
   for (int k = 0; k < r.id_count; k++) {
     const pb_entry *entry = &table->entries[columns[k]];
     wanted[r.hashes[k] = count++] = PB_AS_IDENTIFIER(columns[k]);
-    if ((has_value && k == r.id_count - 1) || (entry->column.type == PB_NUMBER && !entry->problem))
+    if (k > 0 ||
+        (!entry->problem && (entry->column.type == PB_NUMBER || (has_value && r.id_count == 1))))
       wanted[r.numbers[k] = count++] = columns[k];
   }
   if (has_value) wanted[r.value = count++] = columns[r.id_count];

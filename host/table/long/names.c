@@ -51,37 +51,51 @@ typedef struct naming {
   pb_long_table *self;
   pb_table *table;
   const pb_column *ids, *words;
-  pb_ids covariates;  // in the long table's order, as comparable_id gives them
+  pb_ids covariates;  // in the long table's order, as spelt_id gives them
+  double *gaps;       // [columns]: between the spellings of its id and of its name's
   const char **names;
   int64_t matches;
 } naming;
 
-// A level's number means nothing in the other table. Its length tells 250.0 from 250.00, which
-// have one hash.
-static pb_id comparable_id(const pb_column *own, const pb_column *other, pb_id id) {
-  if (own->type != other->type) return (pb_id){id.hash, NAN};
-  if (own->type == PB_TEXT) id.number = (double)strlen(own->levels[(int64_t)id.number]);
-  return id;
+// 250, 250.0 and 250.00 have one hash. This gives them the numbers 0, 1 and 2 if they are text.
+static pb_id spelt_id(const pb_column *column, pb_id id) {
+  const char *mark =
+      column->type == PB_TEXT ? strchr(column->levels[(int64_t)id.number], '.') : NULL;
+  const bool is_whole = mark && !mark[1 + strspn(mark + 1, "0")];
+  return (pb_id){id.hash, is_whole ? (double)strlen(mark + 1) : 0};
 }
 
-static pb_status take_name(void *context, const pb_long_line *line, pb_error *error) {
-  naming *n = context;
+// Of several names for one number, that whose id is spelt most alike is kept.
+static pb_status offer_name(naming *n, const pb_long_line *line, pb_id id, double gap,
+                            pb_error *error) {
   pb_long_table *self = n->self;
-  const int64_t index =
-      pb_ids_find(&n->covariates, comparable_id(n->ids, id_column(self), line->ids[0]));
+  const int64_t index = pb_ids_find(&n->covariates, id);
   n->matches += index >= 0;
   if (index < 0 || isnan(line->value)) return PB_OK;
   const int64_t j = self->column_of[index];
+  if (n->names[j] && gap > n->gaps[j]) return PB_OK;
   const char *name = pb_arena_print(&self->arena, "%s (%s)", n->words->levels[(int64_t)line->value],
                                     self->labels[j]);
   if (!name) return PB_OUT_OF_MEMORY(error);
-  if (n->names[j] && strcmp(n->names[j], name) != 0) {
+  if (n->names[j] && gap == n->gaps[j] && strcmp(n->names[j], name) != 0) {
     return PB_FAIL(error, PB_BAD_INPUT,
                    "%s, %s: the covariate %.100s has another name in an earlier row; keep one",
                    n->table->path, pb_place_of(n->table, line->row).text, self->labels[j]);
   }
   n->names[j] = name;
+  n->gaps[j] = gap;
   return PB_OK;
+}
+
+// Programs write a whole number as 7 or 7.0, so either names the other. Any spelling names a
+// number.
+static pb_status take_name(void *context, const pb_long_line *line, pb_error *error) {
+  naming *n = context;
+  const pb_id id = spelt_id(n->ids, line->ids[0]);
+  if (id_column(n->self)->type != PB_TEXT)
+    return offer_name(n, line, (pb_id){id.hash, 0}, id.number, error);
+  if (id.number <= 1) PB_TRY(offer_name(n, line, (pb_id){id.hash, 1 - id.number}, 1, error));
+  return offer_name(n, line, id, 0, error);
 }
 
 static pb_status read_names(naming *n, pb_error *error) {
@@ -99,12 +113,13 @@ static pb_status read_names(naming *n, pb_error *error) {
     return pb_fail_column(table, n->words->name, problem ? problem : "holds no text", error);
   }
   pb_long_table *self = n->self;
-  pb_take_as_codes(table, columns[0]);
+  pb_take_as_codes(table, columns[0], id_column(self)->type == PB_TEXT);
   n->ids = pb_table_column(table, columns[0]);
   n->covariates = pb_ids_new(self->covariates.count, &self->arena);
+  n->gaps = PB_NEW(&self->arena, double, self->covariates.count);
   if (self->arena.failed) return PB_OUT_OF_MEMORY(error);
   for (int64_t i = 0; i < self->covariates.count; i++)
-    pb_ids_add(&n->covariates, comparable_id(id_column(self), n->ids, self->covariates.ids[i]));
+    pb_ids_add(&n->covariates, spelt_id(id_column(self), self->covariates.ids[i]));
   PB_TRY(pb_read_lines(table, columns, 2, take_name, n, error));
   if (n->matches > 0) return PB_OK;
   return PB_FAIL(error, PB_BAD_INPUT,

@@ -49,7 +49,7 @@ const char *pb_id_label(const pb_column *column, pb_id id, pb_arena *arena);
 int64_t pb_find_loosely(const pb_table *table, const char *name);
 
 // See pb_format.
-void pb_take_as_codes(pb_table *table, int64_t column);
+void pb_take_as_codes(pb_table *table, int64_t column, bool always);
 
 typedef struct pb_long_line {
   int64_t row;

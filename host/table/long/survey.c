@@ -87,7 +87,7 @@ static pb_status find_columns(pb_long_table *self, pb_error *error) {
                    "or just three columns of which the first is named as --row-id",
                    table->path, names[k]);
   }
-  pb_take_as_codes(self->table, columns[PB_COVARIATE_ID]);
+  pb_take_as_codes(self->table, columns[PB_COVARIATE_ID], false);
   const pb_entry *values = &table->entries[columns[PB_VALUE]];
   if (values->column.type == PB_NUMBER) return PB_OK;
   return pb_fail_column(table, values->column.name,
